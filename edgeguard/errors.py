@@ -1,0 +1,13 @@
+"""Errors that a user can act on."""
+
+
+class UserError(Exception):
+    """Bad config, file or usage. The command prints the message and exits 2."""
+
+
+class ModelError(UserError):
+    """A model cannot be loaded or gave an unusable answer. `key` is the setting to look at."""
+
+    def __init__(self, message: str, key: str = "path") -> None:
+        super().__init__(message)
+        self.key = key

@@ -1,0 +1,1 @@
+"""Messages, and the ways by which they leave the supervisor."""

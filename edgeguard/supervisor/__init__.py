@@ -1,0 +1,1 @@
+"""The event loop that owns the children and accounts for every frame."""

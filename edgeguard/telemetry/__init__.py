@@ -1,0 +1,1 @@
+"""Device readings: one module a source."""

@@ -1,0 +1,1 @@
+"""The wafer-defect detectors, and the scripts that make them."""

@@ -1,0 +1,1 @@
+"""Simulated cameras, detectors and devices. They reach edgeguard through its public seams."""
