@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeguard.models import Found, ModelInfo
+from edgeguard.modelspec import Found, ModelInfo
 
 Image = NDArray[np.uint8]
 
