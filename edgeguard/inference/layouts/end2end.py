@@ -1,0 +1,59 @@
+"""YOLOv10, YOLO26 and exports with NMS inside: finished rows of x1, y1, x2, y2, score and class."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgeguard.errors import ModelError
+from edgeguard.inference.boxes import Array, Candidates
+from edgeguard.inference.layouts.base import Layout, Match, Signature, require_finite, require_scores
+from edgeguard.modelspec import ModelSpec
+
+USUAL_ROWS = 300
+MAX_USUAL_ROWS = 1000
+MAX_CLASSES = 2**31
+
+
+class End2End(Layout):
+    name = "end2end"
+    expects = "one output of (batch, detections, 6)"
+    fixed_rows = False
+
+    def __init__(self, signature: Signature, spec: ModelSpec) -> None:
+        super().__init__(signature, spec)
+        self._labels = signature.labels
+        self._capacity = signature.table_shape[0]
+
+    @staticmethod
+    def match(signature: Signature) -> Match:
+        rows, columns = signature.table_shape
+        if columns != 6:
+            return Match.NO
+        declared = signature.metadata.get("end2end", "").lower()
+        if declared == "true" or "'nms': True" in signature.metadata.get("args", ""):
+            return Match.DECLARED
+        if rows <= USUAL_ROWS and rows == signature.cells((8, 16, 32)):
+            return Match.GRID  # A small input has fewer cells than the usual number of rows.
+        # Five or six rows could be a yolov8 with one or two classes and six anchors.
+        return Match.USUAL if rows <= MAX_USUAL_ROWS and rows not in (5, 6) else Match.POSSIBLE
+
+    def candidates(self, outputs: Sequence[Array]) -> Candidates:
+        table = outputs[0]
+        return self._finished(table[:, :4], table[:, 4], table[:, 5])
+
+    def _finished(self, corners: Array, scores: Array, class_ids: Array) -> Candidates:
+        for array in (corners, scores, class_ids):
+            require_finite(array.min(initial=0), array.max(initial=0))
+        # Some exporters mark an unused row with a score of -1.
+        require_scores(scores.min(initial=0, where=scores != -1), scores.max(initial=0))
+        rows = np.flatnonzero(scores >= self.threshold)
+        corners, class_ids = corners[rows].astype(np.float64), class_ids[rows]
+        if ((class_ids < 0) | (class_ids >= MAX_CLASSES) | (class_ids != np.floor(class_ids))).any():
+            raise ModelError(f"its class ids are not whole numbers from 0 up, as {self.name}'s are", "layout")
+        if self._labels and (highest := int(class_ids.max(initial=0))) >= len(self._labels):
+            raise ModelError(f"it found class {highest}, but there are {len(self._labels)} labels", "labels")
+        # A head that regresses distances freely can put the corners in either order.
+        first, second = corners[:, :2], corners[:, 2:]
+        corners = np.concatenate((np.minimum(first, second), np.maximum(first, second)), axis=1)
+        full = 0 < self._capacity == len(rows) == len(scores)
+        return Candidates(corners, scores[rows], class_ids.astype(np.intp), full)

@@ -1,0 +1,47 @@
+"""YOLOv5 and YOLOv7: a row for each anchor, holding cx, cy, w, h, objectness and a score for each class."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgeguard.inference.boxes import Array, Candidates, corners_from_centres
+from edgeguard.inference.layouts.base import Layout, Match, Signature, require_finite, require_scores
+
+ANCHORS_PER_CELL = 3
+
+
+class Yolov5(Layout):
+    name = "yolov5"
+    expects = "one output of (batch, anchors, 5 + classes)"
+    needs_nms = True
+
+    @staticmethod
+    def match(signature: Signature) -> Match:
+        anchors, columns = signature.table_shape
+        if columns < 6 or anchors < 1:
+            return Match.NO
+        if anchors / ANCHORS_PER_CELL in signature.cell_counts(min_levels=3):
+            return Match.GRID
+        # With six columns, one label fits end2end just as well.
+        return Match.USUAL if columns > 6 and signature.has_labels_for(columns - 5) else Match.POSSIBLE
+
+    @staticmethod
+    def class_count(signature: Signature) -> int:
+        return signature.table_shape[1] - 5
+
+    def candidates(self, outputs: Sequence[Array]) -> Candidates:
+        table = outputs[0]
+        require_finite(table.min(), table.max())
+        objectness = table[:, 4]
+        require_scores(objectness.min(), objectness.max())
+        # A score is objectness times a class score, so it cannot pass unless objectness does.
+        anchors = np.flatnonzero(objectness >= self.threshold)
+        class_scores = table[anchors, 5:]
+        require_scores(class_scores.min(initial=0), class_scores.max(initial=0))
+        scores = class_scores.max(axis=1) * objectness[anchors]
+        kept, capped = self.passing(scores)
+        corners = corners_from_centres(self._centres(table[anchors[kept], :4], anchors[kept]))
+        return Candidates(corners, scores[kept], class_scores[kept].argmax(axis=1), capped)
+
+    def _centres(self, boxes: Array, anchors: Array) -> Array:
+        return boxes

@@ -1,0 +1,44 @@
+"""YOLOv8 and YOLO11: a column for each anchor, holding cx, cy, w, h and a score for each class."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgeguard.inference.boxes import Array, Candidates, corners_from_centres
+from edgeguard.inference.layouts.base import Layout, Match, Signature, require_finite, require_scores
+from edgeguard.modelspec import ModelSpec
+
+
+class Yolov8(Layout):
+    name = "yolov8"
+    expects = "one output of (batch, 4 + classes, anchors)"
+    needs_nms = True
+
+    def __init__(self, signature: Signature, spec: ModelSpec) -> None:
+        super().__init__(signature, spec)
+        self._best = np.empty(signature.table_shape[1], np.float32)
+
+    @staticmethod
+    def match(signature: Signature) -> Match:
+        rows, anchors = signature.table_shape
+        if rows < 5 or anchors < 1:
+            return Match.NO
+        labelled = signature.has_labels_for(rows - 4)
+        if anchors in signature.cell_counts(min_levels=1) and (labelled or anchors > rows):
+            return Match.GRID
+        if labelled or anchors > 10 * rows:
+            return Match.USUAL
+        return Match.NO if rows >= 100 and rows > 10 * anchors else Match.POSSIBLE
+
+    @staticmethod
+    def class_count(signature: Signature) -> int:
+        return signature.table_shape[0] - 4
+
+    def candidates(self, outputs: Sequence[Array]) -> Candidates:
+        boxes, scores = outputs[0][:4], outputs[0][4:]
+        best = scores.max(axis=0, out=self._best)
+        require_finite(boxes.min(), boxes.max())
+        require_scores(scores.min(), best.max())
+        anchors, capped = self.passing(best)
+        class_ids = scores[:, anchors].argmax(axis=0)
+        return Candidates(corners_from_centres(boxes[:, anchors].T), best[anchors], class_ids, capped)

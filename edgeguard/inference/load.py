@@ -1,0 +1,22 @@
+"""Turn a rung of the ladder into a detector."""
+
+from edgeguard.errors import ModelError
+from edgeguard.inference.detector import Detector
+from edgeguard.modelspec import ModelSpec
+
+
+def load_detector(spec: ModelSpec) -> Detector:
+    """Load the model, or raise a `ModelError` that names the file, the cause and the setting."""
+    # Imported here so that a plug-in's worker never pays for onnxruntime and OpenCV.
+    if spec.detector is not None:
+        from edgeguard.inference.plugin import PluginDetector
+
+        return PluginDetector(spec, spec.detector)
+    if spec.path is None:
+        raise ModelError(f"model {spec.name} needs a `path` to an ONNX file or a `detector` plug-in")
+    try:
+        from edgeguard.inference.onnx_detector import load_onnx
+    except ImportError as error:
+        message = f"{spec.path}: onnxruntime and OpenCV are needed, and one will not load: {error}"
+        raise ModelError(message, "provider") from error
+    return load_onnx(spec, spec.path)

@@ -1,0 +1,134 @@
+"""The built-in detector: an ONNX file in one of the known layouts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import onnxruntime
+
+from edgeguard.errors import ModelError
+from edgeguard.inference.binding import BoundRun
+from edgeguard.inference.boxes import Array, best_first
+from edgeguard.inference.detector import LANES, Image
+from edgeguard.inference.inputs import MASK_INPUT, Inputs, fixed, plan_inputs
+from edgeguard.inference.labels import configured_labels, metadata_labels
+from edgeguard.inference.layouts.base import Signature
+from edgeguard.inference.layouts.recognise import choose_layout, default_size, refuse_other_tasks
+from edgeguard.inference.nms import suppress
+from edgeguard.inference.preprocess import Canvas, Placement
+from edgeguard.inference.providers import Opened, RuntimeFailure, on_best_provider, runtime_message
+from edgeguard.modelspec import Found, ModelInfo, ModelSpec
+
+
+def load_onnx(spec: ModelSpec, path: Path) -> "OnnxDetector":
+    # A resize is too short to gain from a thread pool, which would compete with the network's.
+    cv2.setNumThreads(1)
+    with _naming(path):
+        labels = configured_labels(spec.labels)
+        return on_best_provider(spec, path, lambda opened: OnnxDetector(spec, path, opened, labels))
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{path}: {error}", error.key) from error
+
+
+class OnnxDetector:
+    def __init__(self, spec: ModelSpec, path: Path, opened: Opened, labels: tuple[str, ...] | None) -> None:
+        session = opened.session
+        metadata = session.get_modelmeta().custom_metadata_map
+        refuse_other_tasks(metadata)
+        labels = labels or metadata_labels(metadata)
+        declared = {node.name: node.shape for node in session.get_outputs()}
+        inputs = plan_inputs(session.get_inputs(), metadata, spec, default_size(declared))
+        feeds = [inputs.allocate() for _ in range(LANES)]
+        trial = _trial_run(session, feeds[0], inputs, spec)
+        signature = Signature(frozenset(inputs.tensors), trial, inputs.size, metadata, labels)
+        layout = choose_layout(signature, spec)
+        used = {name: trial[name] for name in layout.output_names}
+        if any(len(output) != inputs.batch for output in used.values()):
+            raise ModelError(f"it does not give one answer for each of {inputs.batch} pictures", "batch")
+        preallocate = layout.fixed_rows or all(fixed(side) for name in used for side in declared[name][1:])
+
+        self._spec, self._path, self._layout = spec, path, layout
+        self._canvases = [Canvas(feed[inputs.image], feed.get(MASK_INPUT), layout.recipe) for feed in feeds]
+        self._runs = [BoundRun(session, feed, used, preallocate) for feed in feeds]
+        self._placements: list[list[Placement]] = [[] for _ in range(LANES)]
+        # TensorRT would stop to build an engine for each new batch size.
+        self._padded_batch = None if inputs.dynamic_batch and opened.provider != "tensorrt" else inputs.batch
+        # numpy reduces float16 one element at a time, so it is widened first.
+        self._widened = [np.empty(a.shape[1:], np.float32) if preallocate else None for a in used.values()]
+        layout.candidates(self._one_frame(list(used.values()), 0))
+        self.info = ModelInfo(
+            labels=labels,
+            provider=opened.provider,
+            layout=layout.name,
+            input_size=inputs.size,
+            batch=spec.batch,
+            fallback=opened.fallback,
+            versions={"onnxruntime": onnxruntime.__version__, "opencv": cv2.__version__},
+        )
+
+    def prepare(self, lane: int, frames: Sequence[Image]) -> None:
+        self._placements[lane] = [
+            self._canvases[lane].paint(slot, frame) for slot, frame in enumerate(frames)
+        ]
+
+    def infer(self, lane: int) -> list[Array]:
+        try:
+            return self._runs[lane].run(self._padded_batch or len(self._placements[lane]))
+        except Exception as error:  # onnxruntime's exceptions share no narrower base.
+            raise ModelError(f"{self._path}: inference failed: {runtime_message(error)}") from error
+
+    def decode(self, lane: int, outputs: list[Array]) -> list[Found]:
+        with _naming(self._path):
+            return [
+                self._found(self._one_frame(outputs, slot), placement)
+                for slot, placement in enumerate(self._placements[lane])
+            ]
+
+    def _one_frame(self, outputs: list[Array], slot: int) -> list[Array]:
+        arrays = []
+        for output, widened in zip(outputs, self._widened, strict=True):
+            if output.dtype != np.float16:
+                arrays.append(output[slot])
+            elif widened is None:
+                arrays.append(output[slot].astype(np.float32))
+            else:
+                np.copyto(widened, output[slot])
+                arrays.append(widened)
+        return arrays
+
+    def _found(self, outputs: list[Array], placement: Placement) -> Found:
+        candidates = self._layout.candidates(outputs)
+        if len(candidates.scores) == 0:
+            return Found([])
+        if self._layout.needs_nms:
+            candidates = suppress(candidates, self._spec.iou_threshold)
+        in_frame = candidates._replace(corners=self._layout.to_frame(candidates.corners, placement))
+        return best_first(in_frame, placement.frame_size, self._spec.max_detections)
+
+
+def _trial_run(session: Any, feed: Mapping[str, Array], inputs: Inputs, spec: ModelSpec) -> dict[str, Array]:
+    """One run on a blank picture: it proves the provider and the size, and shows the outputs' true shapes."""
+    feed[inputs.image][:] = 0.5
+    try:
+        outputs = session.run(None, dict(feed))
+    except Exception as error:  # onnxruntime's exceptions share no narrower base.
+        key = "input_size" if inputs.dynamic_size else "path"
+        if spec.batch > 1 and inputs.dynamic_batch and spec.input_size is None:
+            key = "batch"
+        hint = " (many models need sides that are multiples of 32)" if key == "input_size" else ""
+        raise RuntimeFailure(
+            f"it does not run at {inputs.size[0]}x{inputs.size[1]} with a batch of {inputs.batch}{hint}: "
+            f"{runtime_message(error)}",
+            key,
+        ) from error
+    named = zip(session.get_outputs(), outputs, strict=True)
+    return {node.name: output for node, output in named if isinstance(output, np.ndarray)}

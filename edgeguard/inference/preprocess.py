@@ -1,0 +1,124 @@
+"""Write frames into a model's input tensor, allocating nothing of a frame's size."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import cv2
+import numpy as np
+
+from edgeguard.inference.boxes import Array, Size
+from edgeguard.inference.detector import Image
+
+Fit = Literal["centred", "top_left", "masked", "stretched"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a family of models was shown its training pictures. The default is YOLO's."""
+
+    fit: Fit = "centred"
+    rgb: bool = True
+    # Each channel becomes (level - mean) / deviation, with levels from 0 to 255.
+    mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    deviation: tuple[float, float, float] = (255.0, 255.0, 255.0)
+    padding: tuple[float, float, float] = (114.0, 114.0, 114.0)
+    antialias: bool = False
+
+
+class Placement(NamedTuple):
+    """Where a frame lies in the input, in the input's pixels."""
+
+    frame_size: Size
+    left: int
+    top: int
+    width: int
+    height: int
+    scale_x: float
+    scale_y: float
+
+    def to_frame(self, corners: Array) -> Array:
+        return (corners - (self.left, self.top) * 2) / ((self.scale_x, self.scale_y) * 2)  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=256)
+def place(frame_size: Size, input_size: Size, fit: Fit) -> Placement:
+    """Each fit rounds as the code that trains such models does."""
+    (frame_width, frame_height), (width, height) = frame_size, input_size
+    scale = min(width / frame_width, height / frame_height)
+    if fit == "masked":
+        width = min(width, math.ceil(frame_width * scale))
+        height = min(height, math.ceil(frame_height * scale))
+    if fit in ("masked", "stretched"):
+        return Placement(frame_size, 0, 0, width, height, width / frame_width, height / frame_height)
+    whole = round if fit == "centred" else int
+    width, height = max(1, whole(frame_width * scale)), max(1, whole(frame_height * scale))
+    left, top = ((input_size[0] - width) // 2, (input_size[1] - height) // 2) if fit == "centred" else (0, 0)
+    return Placement(frame_size, left, top, width, height, scale, scale)
+
+
+class Canvas:
+    """One lane's input tensor, and the scratch space for filling it."""
+
+    def __init__(self, tensor: Array, mask: Array | None, recipe: Recipe) -> None:
+        batch, channels, height, width = tensor.shape
+        self._tensor, self._mask, self._recipe = tensor, mask, recipe
+        self._size = (width, height)
+        self._resized = np.empty(height * width * 3, np.uint8)
+        self._planes = np.empty(height * width * channels, np.uint8)
+        self._regions: list[tuple[int, ...] | None] = [None] * batch
+        mean, deviation = np.array(recipe.mean)[:, None], np.array(recipe.deviation)[:, None]
+        self._tables = ((np.arange(256) - mean) / deviation).astype(tensor.dtype)
+        self._padding = ((np.array(recipe.padding)[:, None] - mean) / deviation)[:channels, :, None]
+
+    def paint(self, slot: int, frame: Image) -> Placement:
+        placement = place((frame.shape[1], frame.shape[0]), self._size, self._recipe.fit)
+        left, top, width, height = region = placement[1:5]
+        if self._regions[slot] != region:
+            self._pad(slot, placement)
+            self._regions[slot] = region
+        target = self._tensor[slot, :, top : top + height, left : left + width]
+        for channel, plane in enumerate(self._split(self._resize(frame, width, height))):
+            self._normalise(plane, channel, target[channel])
+        return placement
+
+    def _resize(self, frame: Image, width: int, height: int) -> Array:
+        if frame.shape[:2] == (height, width):
+            return frame
+        resized = self._resized[: height * width * 3].reshape(height, width, 3)
+        smooth = self._recipe.antialias and width < frame.shape[1]
+        cv2.resize(
+            frame, (width, height), resized, interpolation=cv2.INTER_AREA if smooth else cv2.INTER_LINEAR
+        )
+        return resized
+
+    def _split(self, picture: Array) -> list[Array]:
+        shape = (self._tensor.shape[1], *picture.shape[:2])
+        planes = list(self._planes[: math.prod(shape)].reshape(shape))
+        if len(planes) == 1:
+            cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY, planes[0])
+        else:
+            cv2.split(picture, planes[::-1] if self._recipe.rgb else planes)
+        return planes
+
+    def _normalise(self, plane: Array, channel: int, target: Array) -> None:
+        table = self._tables[channel]
+        if target.dtype == np.float16:
+            # OpenCV 4 has no float16 look-up, but it can copy the same bits.
+            table, target = table.view(np.uint16), target.view(np.uint16)
+        cv2.LUT(plane, table, target)
+
+    def _pad(self, slot: int, placement: Placement) -> None:
+        """Only the margins, so that cameras of different shapes can take turns cheaply."""
+        left, top = placement.left, placement.top
+        right, bottom = left + placement.width, top + placement.height
+        image = self._tensor[slot]
+        for margin in (image[:, :top], image[:, bottom:], image[:, :, :left], image[:, :, right:]):
+            margin[:] = self._padding.astype(image.dtype)
+        if self._mask is not None:
+            mask = self._mask[slot]
+            rows = math.ceil(bottom * mask.shape[0] / self._size[1])
+            columns = math.ceil(right * mask.shape[1] / self._size[0])
+            mask[:] = 0
+            mask[:rows, :columns] = 1
