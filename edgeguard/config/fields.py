@@ -1,0 +1,112 @@
+"""The kinds of value that config tables are made of."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+
+from edgeguard.redaction import remember_secrets, secrets_in
+from edgeguard.units import parse_duration_s, parse_size_bytes
+
+_PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
+_URL_LOGIN = re.compile(r"://[^\s/]*@")
+
+
+@dataclass(frozen=True)
+class LoadContext:
+    folder: Path
+    # Commands that open no camera or broker work in a shell that lacks the service's secrets.
+    needs_secrets: bool
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, validate_default=True, allow_inf_nan=False
+    )
+
+
+def default(text: str, description: str, **extra: Any) -> Any:
+    """A default that is written as a user would write it, unit and all."""
+    return Field(default=text, description=description, **extra)
+
+
+def optional_table() -> Any:
+    """A table that may be left out, giving all its defaults."""
+    return Field(default_factory=dict)
+
+
+def resolve_path(value: object, info: ValidationInfo) -> Path:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise ValueError("should be a path, in quotes")
+    folder = info.context.folder if info.context else Path.cwd()
+    return folder / os.path.expanduser(value)  # noqa: PTH111 - Path's raises on an unknown user
+
+
+def _expand(text: str, info: ValidationInfo) -> str:
+    login = _URL_LOGIN.search(text)
+
+    def value_of(match: re.Match[str]) -> str:
+        value = os.environ.get(match[1])
+        if value is None:
+            if info.context and not info.context.needs_secrets:
+                return match[0]
+            raise ValueError(f"the environment variable {match[1]} is not set")
+        in_login = login is not None and login.start() < match.start() < login.end()
+        # "@" or "/" in a password would end the login early. Escapes that are there already stay.
+        return re.sub(r"%(?![0-9a-fA-F]{2})", "%25", quote(value, safe="%:")) if in_login else value
+
+    expanded = _PLACEHOLDER.sub(value_of, text)
+    remember_secrets(secrets_in(expanded))
+    return expanded
+
+
+def _secret(text: str) -> str:
+    remember_secrets([text])
+    return text
+
+
+def _topic_level(text: str) -> str:
+    if not text.strip() or len(text) > 100:
+        raise ValueError("should be 1 to 100 characters long")
+    if re.search(r"[/+#]", text) or not text.isprintable() or text.startswith("$") or text in (".", ".."):
+        raise ValueError('is part of an MQTT topic, so it cannot hold "/", "+", "#" or control characters')
+    return text
+
+
+def _topic_prefix(text: str) -> str:
+    return "/".join(_topic_level(level) for level in text.strip("/").split("/"))
+
+
+def _width_and_height(value: object) -> object:
+    if isinstance(value, int):
+        return (value, value)
+    if isinstance(value, str) and (match := re.fullmatch(r"\s*(\d+)\s*[xX×]\s*(\d+)\s*", value)):
+        return (int(match[1]), int(match[2]))
+    if isinstance(value, list) and len(value) == 2:
+        return tuple(value)
+    raise ValueError("should be one number, such as 640, or [width, height]")
+
+
+def _labels(value: object, info: ValidationInfo) -> Path | tuple[str, ...]:
+    if isinstance(value, str):
+        return resolve_path(value, info)
+    if isinstance(value, list) and value and all(isinstance(label, str) for label in value):
+        return tuple(value)
+    raise ValueError("should be a list of names, or the path of a file with one name a line")
+
+
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Seconds = Annotated[float, BeforeValidator(parse_duration_s)]
+Bytes = Annotated[int, BeforeValidator(parse_size_bytes)]
+FilePath = Annotated[Path, BeforeValidator(resolve_path)]
+Expanded = Annotated[str, AfterValidator(_expand)]
+Password = Annotated[Expanded, AfterValidator(_secret)]
+TopicLevel = Annotated[str, AfterValidator(_topic_level)]
+TopicPrefix = Annotated[str, AfterValidator(_topic_prefix)]
+Pixels = Annotated[int, Field(ge=16, le=16_384)]
+InputSize = Annotated[tuple[Pixels, Pixels], BeforeValidator(_width_and_height)]
+Labels = Annotated[Path | tuple[str, ...], BeforeValidator(_labels)]

@@ -1,0 +1,62 @@
+"""The `[playbook]` tables."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from edgeguard.config.fields import AnyCase, Bytes, Seconds, Table, default, optional_table
+
+
+class LatencyConfig(Table):
+    p95_above_s: Seconds | None = Field(
+        None, alias="p95_above", description="The limit on P95 latency. The rule is off unless this is set."
+    )
+    for_s: Seconds = default(
+        "3m", "How long P95 must stay over the limit before the next lighter model takes over.", alias="for"
+    )
+    recover_after_s: Seconds = default(
+        "10m", "Time on a lighter model before the better one is tried again.", alias="recover_after"
+    )
+
+
+class MemoryConfig(Table):
+    restart_above_bytes: Bytes | None = Field(
+        None, alias="restart_above", description="Replace the worker above this RSS. Off unless set."
+    )
+    alert_above_bytes: Bytes | None = Field(
+        None, alias="alert_above", description="Raise a critical alarm above this RSS. Off unless set."
+    )
+    recurs_within_s: Seconds = default(
+        "10m",
+        "Three memory restarts in a row, each this soon after its worker started, mean that restarting is "
+        "no cure: the next lighter model takes over.",
+        alias="recurs_within",
+    )
+
+
+class RestartConfig(Table):
+    backoff_first_s: Seconds = default(
+        "500ms", "The wait before the second restart in a row. The first is immediate.", alias="backoff_first"
+    )
+    backoff_max_s: Seconds = default("30s", "The wait doubles up to this.", alias="backoff_max")
+    stable_after_s: Seconds = default(
+        "30s", "A worker that ran this long clears the count of failures.", alias="stable_after"
+    )
+    failures_before_switch: int = Field(
+        4, ge=1, description="Crashes and hangs in a row after which the next model takes over."
+    )
+
+    @model_validator(mode="after")
+    def _backoff_grows(self) -> "RestartConfig":
+        if self.backoff_first_s > self.backoff_max_s:
+            raise ValueError("backoff_first is longer than backoff_max")
+        return self
+
+
+class PlaybookConfig(Table):
+    mode: Annotated[Literal["act", "observe"], AnyCase] = Field(
+        "act", description="`observe` reports what it would do. Crashes and hangs are still healed."
+    )
+    latency: LatencyConfig = optional_table()
+    memory: MemoryConfig = optional_table()
+    restart: RestartConfig = optional_table()

@@ -1,0 +1,169 @@
+"""The whole config file."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from edgeguard.config.camera import CameraConfig
+from edgeguard.config.fields import (
+    AnyCase,
+    Bytes,
+    Expanded,
+    FilePath,
+    InputSize,
+    Labels,
+    Password,
+    Seconds,
+    Table,
+    TopicLevel,
+    TopicPrefix,
+    default,
+    optional_table,
+)
+from edgeguard.config.playbook import PlaybookConfig
+from edgeguard.modelspec import LayoutName, ModelSpec, ProviderName
+
+_SERVICE_STATE_ROOT = Path("/var/lib/edgeguard")
+
+
+class DeviceConfig(Table):
+    id: TopicLevel = Field(description="This device's name in topics and messages.")
+    state_dir: FilePath | None = Field(
+        None,
+        description="Where events and the ledger are kept. Default: a folder named after `id` in systemd's "
+        "state directory, else in `~/.local/state/edgeguard`.",
+    )
+    product: str | None = Field(None, max_length=200, description="Echoed in status and results.")
+    keep_for_s: Seconds = default("90d", "How long events and the ledger are kept.", alias="keep_for")
+
+
+class ModelConfig(Table):
+    name: str = Field(min_length=1, max_length=100, description="The rung's name in messages.")
+    path: FilePath | None = Field(None, description="The ONNX file. Optional with `detector`.")
+    detector: str | None = Field(None, description="A plug-in, as `module:function`.")
+    options: dict[str, Any] = Field(default_factory=dict, repr=False, description="Handed to the plug-in.")
+    layout: Annotated[LayoutName, AnyCase] = Field("auto", description="How to read the model's outputs.")
+    score_threshold: float = Field(0.25, ge=0, le=1, description="Weaker detections are dropped.")
+    iou_threshold: float = Field(
+        0.7, ge=0, le=1, description="Boxes of a class that overlap more are merged."
+    )
+    max_detections: int = Field(300, ge=1, le=10_000, description="A result with more is `truncated`.")
+    labels: Labels | None = Field(None, description="A list, or a file. Default: the model's metadata.")
+    input_size: InputSize | None = Field(
+        None, description="`640` or `[width, height]`, for a model with a dynamic input."
+    )
+    batch: int = Field(1, ge=1, le=64, description="Up to this many waiting frames run together.")
+    every_nth_frame: int = Field(
+        1, ge=1, le=1000, description="Inspect one frame in so many. The others are reported as `skipped`."
+    )
+
+    @model_validator(mode="after")
+    def _has_a_model(self) -> "ModelConfig":
+        if self.path is None and self.detector is None:
+            raise ValueError("needs `path`, or `detector` for a plug-in")
+        return self
+
+
+class InferenceConfig(Table):
+    provider: Annotated[ProviderName, AnyCase] = Field(
+        "auto", description="`auto` takes the best that works."
+    )
+    timeout_s: Seconds = default("15s", "No answer for this long is a hang.", alias="timeout")
+    load_timeout_s: Seconds = default(
+        "15m", "For loading and warm-up. A TensorRT build takes about ten minutes.", alias="load_timeout"
+    )
+    max_frame_age_s: Seconds = default(
+        "500ms", "A frame older than this when its turn comes is missed.", alias="max_frame_age"
+    )
+    standby: bool = Field(False, description="Keep a warm spare worker. It costs a second worker's memory.")
+    threads: int | None = Field(None, ge=1, le=256, description="CPU threads for one inference.")
+    ring_limit_bytes: Bytes = default(
+        "256MiB", "The most shared memory for one camera's waiting frames.", alias="ring_limit"
+    )
+    handover_margin_bytes: Bytes = default(
+        "200MB",
+        "Memory that must stay free with a second worker loaded. With less, the old worker stops first.",
+        alias="handover_margin",
+    )
+
+
+class TelemetryConfig(Table):
+    source: Annotated[Literal["auto", "jtop", "tegrastats", "nvml", "psutil"], AnyCase] = Field(
+        "auto", description="Where GPU, temperature and power readings come from."
+    )
+    every_s: Seconds = default("1s", "How often the device is read.", alias="every")
+
+
+class MqttConfig(Table):
+    url: Expanded = Field(repr=False, description="`mqtt://host:port`, or `mqtts://` for TLS.")
+    username: Expanded | None = Field(None, description="In place of a login in the URL.")
+    password: Password | None = Field(None, repr=False, description="Best written as `${NAME}`.")
+    ca_file: FilePath | None = Field(None, description="For `mqtts://`. Default: the system's authorities.")
+    prefix: TopicPrefix = Field("edgeguard", description="Topics are `PREFIX/DEVICE_ID/…`.")
+    keepalive_s: Seconds = default(
+        "5s",
+        "The broker sends the will after one and a half of these in silence.",
+        alias="keepalive",
+        le=65_535,
+    )
+    metrics_every_s: Seconds = default("5s", "How often `metrics` is published.", alias="metrics_every")
+    results: Annotated[Literal["all", "not_clear", "off"], AnyCase] = Field(
+        "all", description="Which frames' results are published."
+    )
+
+    @field_validator("url")
+    @classmethod
+    def _is_broker_url(cls, url: str) -> str:
+        if "${" in url:  # left as it is by a command that needs no broker
+            return url
+        try:
+            parts = urlsplit(url.strip())
+            usable = parts.scheme in ("mqtt", "mqtts") and bool(parts.hostname) and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable:
+            raise ValueError('should look like "mqtt://host:1883" or "mqtts://host:8883"')
+        return url.strip()
+
+
+class Config(Table):
+    version: Literal[1] = Field(1, description="The format of this file.")
+    device: DeviceConfig
+    cameras: dict[TopicLevel, CameraConfig] = Field(min_length=1, max_length=64)
+    models: list[ModelConfig] = Field(min_length=1, max_length=16)
+    inference: InferenceConfig = optional_table()
+    playbook: PlaybookConfig = optional_table()
+    telemetry: TelemetryConfig = optional_table()
+    mqtt: MqttConfig | None = None
+
+    @field_validator("models")
+    @classmethod
+    def _names_differ(cls, models: list[ModelConfig]) -> list[ModelConfig]:
+        names = [model.name for model in models]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f'two models have the name "{twice}"')
+        return models
+
+    @property
+    def state_dir(self) -> Path:
+        if self.device.state_dir is not None:
+            return self.device.state_dir
+        if systemd_roots := os.environ.get("STATE_DIRECTORY"):
+            return Path(systemd_roots.split(":")[0]) / self.device.id
+        # A shell has no STATE_DIRECTORY, yet `edgeguard status` must find the service.
+        if os.path.isdir(_SERVICE_STATE_ROOT / self.device.id):  # noqa: PTH112 - Path's may raise EACCES
+            return _SERVICE_STATE_ROOT / self.device.id
+        user_root = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+        return Path(user_root) / "edgeguard" / self.device.id
+
+    def model_spec(self, rung: int) -> ModelSpec:
+        model = self.models[rung]
+        return ModelSpec(
+            **{key: value for key, value in model if key != "every_nth_frame"},
+            provider=self.inference.provider,
+            threads=self.inference.threads,
+            engine_cache_dir=self.state_dir / "engines",
+        )
