@@ -1,0 +1,36 @@
+"""What happened, before it is given an id and a time. Pure, so that the playbook can speak too."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Severity = Literal["info", "warning", "critical"]
+EventKind = Literal[
+    "started",
+    "stopped",
+    "anomaly",
+    "anomaly_cleared",
+    "model_switched",
+    "worker_restarted",
+    "action_proposed",
+    "action_failed",
+    "action_outcome",
+    "alarm",
+    "frames_missed",
+    "camera_lost",
+    "camera_back",
+    "camera_drift",
+    "camera_restored",
+]
+
+
+@dataclass(frozen=True)
+class Report:
+    kind: EventKind
+    severity: Severity
+    message: str
+    data: Mapping[str, Any] = field(default_factory=dict)
+
+
+def alarm(reason: str, message: str, **evidence: Any) -> Report:
+    return Report("alarm", "critical", message, {"reason": reason, **evidence})

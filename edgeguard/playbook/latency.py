@@ -1,0 +1,90 @@
+"""The latency rule: has P95 been over the limit for the whole of `for`?"""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from edgeguard.percentiles import percentile
+
+SHORTEST_BREACH_S = 2.0  # anything shorter is a burst
+_LONGEST_WINDOW_S = 10.0
+_NOW_S = 1.0
+_FEWEST_SLOW_FRAMES = 3
+_MAX_SAMPLES = 20_000
+
+
+class _Window:
+    """The last seconds of latencies. P95 is over the limit when more than 5% of them are."""
+
+    def __init__(self, length_s: float, limit_ms: float) -> None:
+        self._length_s = length_s
+        self._limit_ms = limit_ms
+        self._samples: deque[tuple[float, float]] = deque()
+        self._slow = 0
+
+    def add(self, t_s: float, latencies_ms: Sequence[float]) -> None:
+        samples = self._samples
+        for latency_ms in latencies_ms:
+            samples.append((t_s, latency_ms))
+            self._slow += latency_ms > self._limit_ms
+        while samples[0][0] <= t_s - self._length_s or len(samples) > _MAX_SAMPLES:
+            self._slow -= samples.popleft()[1] > self._limit_ms
+
+    @property
+    def is_over(self) -> bool:
+        return self._slow * 20 > len(self._samples)
+
+    @property
+    def p95_ms(self) -> float | None:
+        return percentile((latency_ms for _, latency_ms in self._samples), 95)
+
+
+class LatencyRule:
+    """Time without frames is no evidence: it neither ends a breach nor completes one."""
+
+    def __init__(self, limit_ms: float, for_s: float) -> None:
+        self.limit_ms = limit_ms
+        self._for_s = max(for_s, SHORTEST_BREACH_S)
+        self.reset()
+
+    def reset(self) -> None:
+        self._window = _Window(min(max(self._for_s / 3, _NOW_S), _LONGEST_WINDOW_S), self.limit_ms)
+        self._now = _Window(_NOW_S, self.limit_ms)
+        self._over_since_s: float | None = None
+        self._last_slow_s = 0.0
+        self._slow_frames = 0
+
+    def add(self, t_s: float, latencies_ms: Sequence[float]) -> None:
+        if not latencies_ms:
+            return
+        self._window.add(t_s, latencies_ms)
+        self._now.add(t_s, latencies_ms)
+        if not self._window.is_over:
+            self._over_since_s, self._slow_frames = None, 0
+            return
+        if self._over_since_s is None:
+            self._over_since_s = t_s
+        if slow := sum(latency_ms > self.limit_ms for latency_ms in latencies_ms):
+            self._last_slow_s = t_s
+            self._slow_frames += slow
+
+    @property
+    def is_over(self) -> bool:
+        return self._over_since_s is not None
+
+    @property
+    def over_for_s(self) -> float:
+        """Up to the last slow frame only, since a window remembers a burst after it has ended."""
+        return 0.0 if self._over_since_s is None else max(0.0, self._last_slow_s - self._over_since_s)
+
+    @property
+    def is_breached(self) -> bool:
+        enough = self.over_for_s >= self._for_s and self._slow_frames >= _FEWEST_SLOW_FRAMES
+        return enough and self._now.is_over
+
+    def evidence(self) -> dict[str, Any]:
+        return {
+            "latency_p95_ms": round(self._window.p95_ms or 0.0, 2),
+            "limit_ms": self.limit_ms,
+            "over_for_s": round(self.over_for_s, 1),
+        }
