@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from edgeguard.config.playbook import PlaybookConfig
-from edgeguard.events import alarm
+from edgeguard.events import Report, alarm
 from edgeguard.playbook import wording
 from edgeguard.playbook.decisions import Decision, Failure, Reason, Replace
 from edgeguard.playbook.ladder import Ladder
@@ -21,7 +21,17 @@ _TRIAL_SHARE_OF_LIMIT = 0.9
 
 
 class Playbook:
-    def __init__(self, config: PlaybookConfig, rung_names: Sequence[str]) -> None:
+    def __init__(
+        self,
+        config: PlaybookConfig,
+        rung_names: Sequence[str],
+        *,
+        fingerprints: Sequence[str] = (),
+        batches: Sequence[int] = (),
+        saved: Mapping[str, Any] | None = None,
+    ) -> None:
+        if saved is not None and saved.get("version") != 1:
+            raise ValueError("the saved baselines are of an unknown version")
         self._config = config
         self._ladder = Ladder(rung_names, config.latency.recover_after_s)
         limit_s = config.latency.p95_above_s
@@ -43,6 +53,13 @@ class Playbook:
     def is_exhausted(self) -> bool:
         """Every rung has failed."""
         return "failed" in self._told
+
+    @property
+    def open_anomalies(self) -> list[Report]:
+        return []
+
+    def saved_baselines(self) -> dict[str, Any]:
+        return {"version": 1, "rungs": {}}
 
     def start(self) -> list[Decision]:
         return self._order(Replace(0, "start"))

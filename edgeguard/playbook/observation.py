@@ -1,6 +1,6 @@
 """What goes into the playbook."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from edgeguard.readings import Reading
@@ -36,3 +36,4 @@ class Observation:
     overlap: bool = False
     # Why the worker runs on a lesser provider than it could.
     provider_fallback: str | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)  # of the runtime, by package
