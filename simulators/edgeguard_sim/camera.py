@@ -1,4 +1,4 @@
-"""The camera behind `source = "sim:wafer"`. A frame's id is its index in `Wafer`, which has the ground truth."""
+"""The camera behind `source = "sim:wafer"`. A frame id is an index into the ground truth of `Wafer`."""
 
 import errno
 import json
@@ -162,7 +162,7 @@ class WaferCamera(Camera):
             elif now < due:
                 time.sleep(min(due - now, POLL_S))
             else:
-                # A slightly late tick keeps the beat. After a real stall the beat starts again, with no burst.
+                # A slightly late tick keeps the beat. After a stall the beat starts again, with no burst.
                 last_tick = due if now - due < period_s / 2 else now
                 yield
 
