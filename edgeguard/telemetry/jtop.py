@@ -34,7 +34,7 @@ def _sample(client: Any) -> Sample:
     gpu: Any = next(iter(client.gpu.values()), {})
     ram, swap, emc = (client.memory.get(part, {}) for part in ("RAM", "SWAP", "EMC"))
     milliwatts = {name: rail["power"] for name, rail in client.power.get("rail", {}).items()}
-    # A total with a name is a measured rail. One without is jtop's sum, which counts a rail twice on AGX Orin.
+    # A named total is a measured rail. Any other is jtop's sum, which counts a rail twice on AGX Orin.
     if "name" in (total := client.power.get("tot", {})):
         milliwatts[total["name"]] = total["power"]
     reading = Reading(
@@ -72,4 +72,4 @@ if __name__ == "__main__":
     try:
         _relay(sys.argv[1], float(sys.argv[2]))
     except Exception as error:  # on one line, since the parent logs only the last
-        sys.exit(repr(error))
+        sys.exit(" ".join(f"{type(error).__name__}: {error}".split()))

@@ -1,4 +1,4 @@
-"""Readings from NVML, on Thor and desktop GPUs. Only the child loads it, as a sick driver hangs its callers."""
+"""Readings from NVML, on Thor and desktop GPUs. Only the child loads it: a sick driver can hang."""
 
 import sys
 import time

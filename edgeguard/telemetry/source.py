@@ -11,8 +11,8 @@ from edgeguard.readings import Reading
 
 log = logging.getLogger(__name__)
 
-_LONGEST_RETRY_S = 60.0
-_SAMPLES_TO_RECOVER = 30  # fewer, and a source that works in fits would fill the log
+_LONGEST_RETRY_S = 300.0  # each try can cost a Python start
+_SAMPLES_TO_RECOVER = 30  # fewer, and a source that works in fits would fill the log and never back off
 
 
 class SourceError(Exception):
@@ -88,11 +88,15 @@ class Feed:
             for count, sample in enumerate(samples, 1):
                 self._newest = (time.monotonic(), sample)
                 self.problem = None
-                self._retry_s = self._pace.every_s
                 self.heard_from.set()
-                if self._failure_logged and count >= _SAMPLES_TO_RECOVER:
-                    self._failure_logged = False
-                    log.info("Readings from %s are back", self.name)
+                if count == _SAMPLES_TO_RECOVER:
+                    self._note_recovery()
+
+    def _note_recovery(self) -> None:
+        self._retry_s = self._pace.every_s
+        if self._failure_logged:
+            self._failure_logged = False
+            log.info("Readings from %s are back", self.name)
 
     def _note_failure(self, error: Exception) -> None:
         if self._optional and isinstance(error, SourceAbsentError):

@@ -34,6 +34,7 @@ def parse_line(line: str) -> Reading | None:
         return None
     swap, cores = _SWAP.search(line), _CORES.search(line)
     core_loads = [float(load) for load in _PERCENT.findall(cores[1])] if cores else []
+    cpu_percent = sum(core_loads) / len(core_loads) if core_loads else None
     gpu_percent, gpu_clock_hz = _load_and_clock(_GPU.search(line))
     emc_percent, emc_clock_hz = _load_and_clock(_EMC.search(line))
     return Reading(
@@ -41,14 +42,18 @@ def parse_line(line: str) -> Reading | None:
         ram_total_bytes=int(ram[2]) * _UNIT_BYTES[ram[3].lower()],
         swap_used_bytes=int(swap[1]) * _UNIT_BYTES[swap[2].lower()] if swap else None,
         cpu_cores_online=len(core_loads) or None,
-        cpu_percent=sum(core_loads) / len(core_loads) if core_loads else None,
-        gpu_percent=gpu_percent if gpu_percent is None or gpu_percent <= 100 else None,
+        cpu_percent=_possible(cpu_percent),
+        gpu_percent=_possible(gpu_percent),
         gpu_clock_hz=gpu_clock_hz,
         emc_percent=emc_percent,
         emc_clock_hz=emc_clock_hz,
         temp_c=board.hottest_c((name, float(value)) for name, value in _SENSOR.findall(line)),
         power_w=board.input_power_w({name.upper(): int(value) for name, value in _RAIL.findall(line)}),
     )
+
+
+def _possible(percent: float | None) -> float | None:
+    return percent if percent is not None and percent <= 100 else None
 
 
 def _load_and_clock(engine: re.Match[str] | None) -> tuple[float | None, float | None]:
