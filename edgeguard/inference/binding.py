@@ -23,7 +23,7 @@ class BoundRun:
         """Infer the first `count` pictures. The arrays returned are overwritten by the next run."""
         if self._binding is None:
             return list(self._session.run(self._names, {name: a[:count] for name, a in self._feed.items()}))
-        # Binding an input is what copies it to a GPU, so one bound earlier would show an old frame.
+        # An input is copied to the GPU when it is bound, so an earlier binding could show an old frame.
         for name, array in self._feed.items():
             self._binding.bind_input(name, *_describe(array[:count]))
         if count != self._bound_count:

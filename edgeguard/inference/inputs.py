@@ -98,7 +98,8 @@ def _choose_size(in_file: tuple[int | None, int | None], wanted: Size | None, de
     if wanted is not None and size != (width, height):
         raise ModelError(
             f"`input_size` is {width}x{height}, but the file's input is fixed at "
-            f"{in_file[0] or 'any'}x{in_file[1] or 'any'}; remove it, or export the model with a dynamic size",
+            f"{in_file[0] or 'any'}x{in_file[1] or 'any'}; "
+            "remove it, or export the model with a dynamic size",
             "input_size",
         )
     return size

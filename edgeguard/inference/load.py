@@ -1,5 +1,7 @@
 """Turn a rung of the ladder into a detector."""
 
+import os
+
 from edgeguard.errors import ModelError
 from edgeguard.inference.detector import Detector
 from edgeguard.modelspec import ModelSpec
@@ -7,6 +9,8 @@ from edgeguard.modelspec import ModelSpec
 
 def load_detector(spec: ModelSpec) -> Detector:
     """Load the model, or raise a `ModelError` that names the file, the cause and the setting."""
+    # onnxruntime's recent builds send usage events to Microsoft unless this is set before they are imported.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     # Imported here so that a plug-in's worker never pays for onnxruntime and OpenCV.
     if spec.detector is not None:
         from edgeguard.inference.plugin import PluginDetector

@@ -19,5 +19,5 @@ def suppress(candidates: Candidates, iou_threshold: float) -> Candidates:
     shifts = candidates.class_ids[:, None] * (corners.max() - corners.min() + 1)
     sides = np.maximum(corners[:, 2:] - corners[:, :2], MIN_SIDE_PX)
     rectangles = np.concatenate((corners[:, :2] + shifts, sides), axis=1)
-    kept = cv2.dnn.NMSBoxes(rectangles.tolist(), candidates.scores.tolist(), 0.0, iou_threshold)
+    kept = cv2.dnn.NMSBoxes(rectangles, candidates.scores, 0.0, iou_threshold)  # type: ignore[arg-type]
     return candidates.take(np.asarray(kept, np.intp))

@@ -35,27 +35,26 @@ class Placement(NamedTuple):
     top: int
     width: int
     height: int
-    scale_x: float
-    scale_y: float
 
     def to_frame(self, corners: Array) -> Array:
-        return (corners - (self.left, self.top) * 2) / ((self.scale_x, self.scale_y) * 2)  # type: ignore[no-any-return]
+        scale = (self.frame_size[0] / self.width, self.frame_size[1] / self.height)
+        in_frame: Array = (corners - (self.left, self.top) * 2) * (scale * 2)
+        return in_frame
 
 
 @lru_cache(maxsize=256)
 def place(frame_size: Size, input_size: Size, fit: Fit) -> Placement:
-    """Each fit rounds as the code that trains such models does."""
-    (frame_width, frame_height), (width, height) = frame_size, input_size
-    scale = min(width / frame_width, height / frame_height)
-    if fit == "masked":
-        width = min(width, math.ceil(frame_width * scale))
-        height = min(height, math.ceil(frame_height * scale))
-    if fit in ("masked", "stretched"):
-        return Placement(frame_size, 0, 0, width, height, width / frame_width, height / frame_height)
-    whole = round if fit == "centred" else int
-    width, height = max(1, whole(frame_width * scale)), max(1, whole(frame_height * scale))
-    left, top = ((input_size[0] - width) // 2, (input_size[1] - height) // 2) if fit == "centred" else (0, 0)
-    return Placement(frame_size, left, top, width, height, scale, scale)
+    if fit == "stretched":
+        return Placement(frame_size, 0, 0, *input_size)
+    scale = min(input_size[0] / frame_size[0], input_size[1] / frame_size[1])
+    # YOLOX rounds down; the others round to the nearest pixel.
+    whole = int if fit == "top_left" else round
+    width, height = (max(1, whole(side * scale)) for side in frame_size)
+    if fit == "centred":
+        return Placement(
+            frame_size, (input_size[0] - width) // 2, (input_size[1] - height) // 2, width, height
+        )
+    return Placement(frame_size, 0, 0, width, height)
 
 
 class Canvas:
@@ -69,12 +68,12 @@ class Canvas:
         self._planes = np.empty(height * width * channels, np.uint8)
         self._regions: list[tuple[int, ...] | None] = [None] * batch
         mean, deviation = np.array(recipe.mean)[:, None], np.array(recipe.deviation)[:, None]
-        self._tables = ((np.arange(256) - mean) / deviation).astype(tensor.dtype)
+        self._half_tables = ((np.arange(256) - mean) / deviation).astype(np.float16).view(np.uint16)
         self._padding = ((np.array(recipe.padding)[:, None] - mean) / deviation)[:channels, :, None]
 
     def paint(self, slot: int, frame: Image) -> Placement:
         placement = place((frame.shape[1], frame.shape[0]), self._size, self._recipe.fit)
-        left, top, width, height = region = placement[1:5]
+        left, top, width, height = region = placement[1:]
         if self._regions[slot] != region:
             self._pad(slot, placement)
             self._regions[slot] = region
@@ -103,11 +102,13 @@ class Canvas:
         return planes
 
     def _normalise(self, plane: Array, channel: int, target: Array) -> None:
-        table = self._tables[channel]
         if target.dtype == np.float16:
-            # OpenCV 4 has no float16 look-up, but it can copy the same bits.
-            table, target = table.view(np.uint16), target.view(np.uint16)
-        cv2.LUT(plane, table, target)
+            # Arithmetic in float16 is slow or missing, so the 256 answers are looked up as raw bits.
+            cv2.LUT(plane, self._half_tables[channel], target.view(np.uint16))
+            return
+        # The one OpenCV call that scales and widens into a given array: three times as fast as a look-up.
+        gain = 1 / self._recipe.deviation[channel]
+        cv2.addWeighted(plane, gain, plane, 0, -self._recipe.mean[channel] * gain, target, cv2.CV_32F)
 
     def _pad(self, slot: int, placement: Placement) -> None:
         """Only the margins, so that cameras of different shapes can take turns cheaply."""

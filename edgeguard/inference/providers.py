@@ -111,6 +111,8 @@ def _why_not_opened(path: Path, error: Exception) -> str:
 def _session_options(spec: ModelSpec) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = LOG_FATAL_ONLY
+    # A memory pattern is one more block beside those of the first run: 20 MiB for yolov8n, and no faster.
+    options.enable_mem_pattern = False
     options.intra_op_num_threads = spec.threads or 0
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.inter_op.allow_spinning", "0")

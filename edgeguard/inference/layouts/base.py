@@ -27,7 +27,7 @@ class Match(IntEnum):
     NO = 0
     POSSIBLE = 1
     USUAL = 2
-    GRID = 3  # The number of boxes is just what this layout gives at this input size.
+    COUNT = 3  # The number of boxes is just what this layout gives at this input size.
     DECLARED = 4  # By the outputs' names or the metadata.
 
 
@@ -48,7 +48,7 @@ class Signature:
         if len(names) != 1:
             return None
         output = self.outputs[names[0]]
-        return names[0] if output.ndim == 3 and output.dtype.kind == "f" else None
+        return names[0] if output.ndim == 3 and output.dtype in (np.float32, np.float16) else None
 
     @property
     def table_shape(self) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""DETR: `logits` for a softmax whose last class is "nothing", and `pred_boxes` as fractions of the picture."""
+"""DETR: `logits` whose last class is "nothing", and `pred_boxes` as fractions of the picture."""
 
 from collections.abc import Sequence
 from dataclasses import replace

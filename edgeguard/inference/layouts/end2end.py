@@ -9,7 +9,6 @@ from edgeguard.inference.boxes import Array, Candidates
 from edgeguard.inference.layouts.base import Layout, Match, Signature, require_finite, require_scores
 from edgeguard.modelspec import ModelSpec
 
-USUAL_ROWS = 300
 MAX_USUAL_ROWS = 1000
 MAX_CLASSES = 2**31
 
@@ -32,8 +31,9 @@ class End2End(Layout):
         declared = signature.metadata.get("end2end", "").lower()
         if declared == "true" or "'nms': True" in signature.metadata.get("args", ""):
             return Match.DECLARED
-        if rows <= USUAL_ROWS and rows == signature.cells((8, 16, 32)):
-            return Match.GRID  # A small input has fewer cells than the usual number of rows.
+        # An input with fewer cells than the usual number of rows gets a row for each.
+        if rows in (100, 300, min(300, signature.cells((8, 16, 32)))):
+            return Match.COUNT
         # Five or six rows could be a yolov8 with one or two classes and six anchors.
         return Match.USUAL if rows <= MAX_USUAL_ROWS and rows not in (5, 6) else Match.POSSIBLE
 

@@ -1,9 +1,11 @@
 """Decide which layout a file has, or say why that cannot be done."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from edgeguard.errors import ModelError
 from edgeguard.inference.boxes import Size
+from edgeguard.inference.labels import metadata_labels
 from edgeguard.inference.layouts.base import Layout, Match, Signature
 from edgeguard.inference.layouts.detr import Detr
 from edgeguard.inference.layouts.end2end import End2End
@@ -20,6 +22,7 @@ OTHER_TASKS = {
     "classify": "a classification",
     "segment": "a segmentation",
     "semantic": "a segmentation",
+    "depth": "a depth",
     "pose": "a pose",
     "obb": "an oriented-box (OBB)",
 }
@@ -33,6 +36,13 @@ def default_size(output_names: Collection[str]) -> Size:
 def refuse_other_tasks(metadata: Mapping[str, str]) -> None:
     if kind := OTHER_TASKS.get(metadata.get("task", "").lower()):
         raise ModelError(f"this is {kind} model; export a detection model, which gives upright boxes")
+    # Its shape is end2end's, but its boxes are centres and fractions, which would pass for tiny boxes.
+    if re.search(
+        r"^RTDETRDecoder|Ultralytics rt-?detr", f"{metadata.get('head')} {metadata.get('description')}", re.I
+    ):
+        raise ModelError(
+            "Ultralytics' RT-DETR exports fit none of the layouts; a `detector` plug-in can run them"
+        )
 
 
 def choose_layout(signature: Signature, spec: ModelSpec) -> Layout:
@@ -44,11 +54,11 @@ def choose_layout(signature: Signature, spec: ModelSpec) -> Layout:
     else:
         layout = LAYOUTS[spec.layout]
         _confirm(layout, signature, matches)
-    if not _agrees_with_labels(layout, signature):
+    classes = layout.class_count(signature) or _named_classes(signature.metadata)
+    if signature.labels and classes and not signature.has_labels_for(classes):
         source = "`labels`" if spec.labels else "its `names` metadata"
         raise ModelError(
-            f"read as {layout.name} it has {layout.class_count(signature)} classes, "
-            f"but {source} has {len(signature.labels or ())}",
+            f"read as {layout.name} it has {classes} classes, but {source} has {len(signature.labels)}",
             "labels",
         )
     return layout(signature, spec)
@@ -68,9 +78,9 @@ def _recognise(signature: Signature, matches: Mapping[type[Layout], Match]) -> t
 
 
 def _confirm(layout: type[Layout], signature: Signature, matches: Mapping[type[Layout], Match]) -> None:
-    """The user's word stands against a hint, but not against the file's grid, names or metadata."""
+    """The user's word stands against a hint, but not against the file's box count, names or metadata."""
     rival = max(matches, key=matches.__getitem__)
-    if matches[layout] == Match.NO or matches[layout] < matches[rival] >= Match.GRID:
+    if matches[layout] == Match.NO or matches[layout] < matches[rival] >= Match.COUNT:
         hint = f'; it looks like "{rival.name}"' if matches[rival] > Match.POSSIBLE else ""
         raise ModelError(
             f'`layout` is "{layout.name}", which has {layout.expects}, '
@@ -82,6 +92,13 @@ def _confirm(layout: type[Layout], signature: Signature, matches: Mapping[type[L
 def _agrees_with_labels(layout: type[Layout], signature: Signature) -> bool:
     classes = layout.class_count(signature)
     return signature.labels is None or classes is None or signature.has_labels_for(classes)
+
+
+def _named_classes(metadata: Mapping[str, str]) -> int | None:
+    try:
+        return len(metadata_labels(metadata) or ()) or None
+    except ModelError:  # `labels` is how a user gets round such metadata.
+        return None
 
 
 def _why_none_fits(signature: Signature) -> str:

@@ -21,7 +21,7 @@ class Yolov5(Layout):
         if columns < 6 or anchors < 1:
             return Match.NO
         if anchors / ANCHORS_PER_CELL in signature.cell_counts(min_levels=3):
-            return Match.GRID
+            return Match.COUNT
         # With six columns, one label fits end2end just as well.
         return Match.USUAL if columns > 6 and signature.has_labels_for(columns - 5) else Match.POSSIBLE
 

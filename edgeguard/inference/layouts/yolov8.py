@@ -8,6 +8,8 @@ from edgeguard.inference.boxes import Array, Candidates, corners_from_centres
 from edgeguard.inference.layouts.base import Layout, Match, Signature, require_finite, require_scores
 from edgeguard.modelspec import ModelSpec
 
+BITS_OF_ONE = 0x3F800000
+
 
 class Yolov8(Layout):
     name = "yolov8"
@@ -24,8 +26,8 @@ class Yolov8(Layout):
         if rows < 5 or anchors < 1:
             return Match.NO
         labelled = signature.has_labels_for(rows - 4)
-        if anchors in signature.cell_counts(min_levels=1) and (labelled or anchors > rows):
-            return Match.GRID
+        if anchors in signature.cell_counts(min_levels=1) and (labelled or anchors > rows or rows == 5):
+            return Match.COUNT
         if labelled or anchors > 10 * rows:
             return Match.USUAL
         return Match.NO if rows >= 100 and rows > 10 * anchors else Match.POSSIBLE
@@ -36,9 +38,17 @@ class Yolov8(Layout):
 
     def candidates(self, outputs: Sequence[Array]) -> Candidates:
         boxes, scores = outputs[0][:4], outputs[0][4:]
-        best = scores.max(axis=0, out=self._best)
         require_finite(boxes.min(), boxes.max())
-        require_scores(scores.min(), best.max())
+        best = self._best_scores(scores)
         anchors, capped = self.passing(best)
         class_ids = scores[:, anchors].argmax(axis=0)
         return Candidates(corners_from_centres(boxes[:, anchors].T), best[anchors], class_ids, capped)
+
+    def _best_scores(self, scores: Array) -> Array:
+        # Read as unsigned integers, floats from 0 to 1 keep their order, and all others (negative,
+        # infinite, NaN) lie above them. So one pass over the megabytes both reduces and checks them.
+        best_bits = scores.view(np.uint32).max(axis=0, out=self._best.view(np.uint32))
+        if best_bits.max() > BITS_OF_ONE:
+            scores.max(axis=0, out=self._best)
+            require_scores(scores.min(), self._best.max())
+        return self._best

@@ -36,7 +36,7 @@ class Yolox(Yolov5):
         if signature.table_name is None or columns < 6 or cells != signature.cells(STRIDES):
             return Match.NO
         decoded = (signature.outputs[signature.table_name][..., 2:4] > MAX_LOG_SIZE).any()
-        return Match.NO if decoded else Match.GRID
+        return Match.NO if decoded else Match.COUNT
 
     def _centres(self, boxes: Array, anchors: Array) -> Array:
         if (boxes[:, 2:] > MAX_LOG_SIZE).any():
