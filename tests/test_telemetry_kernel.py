@@ -1,5 +1,6 @@
 """Readings from /proc, for real, and from /sys, on made-up trees."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -9,8 +10,10 @@ import pytest
 
 from edgeguard.readings import Reading
 from edgeguard.telemetry import neighbours, process
+from edgeguard.telemetry.host import CpuTimes
 from edgeguard.telemetry.neighbours import Process, Scan
 from edgeguard.telemetry.process import available_memory_bytes, with_worker
+from edgeguard.telemetry.source import Pace
 from edgeguard.telemetry.sysfs import Sysfs
 
 MIB = 2**20
@@ -170,3 +173,14 @@ sys.stdin.read()
         seen = neighbours.scan().processes[hog.pid]
     assert (seen.name, seen.parent) == ("a) b (c", os.getpid())
     assert seen.cpu_ticks / TICKS == pytest.approx(0.2, abs=0.05)
+
+
+@pytest.mark.parametrize(("busy_share", "name"), [(0.2, None), (0.9, "backup")])
+def test_neighbours_are_looked_for_only_on_a_busy_device(monkeypatch, busy_share, name):
+    cpu = (CpuTimes(second * busy_share, 0, second) for second in itertools.count())
+    scans = (Scan(second, {2**30: Process("backup", 1, second * TICKS, 0)}) for second in itertools.count())
+    monkeypatch.setattr(CpuTimes, "now", lambda: next(cpu))
+    monkeypatch.setattr(neighbours, "scan", lambda: next(scans))
+    _, second_sample = itertools.islice(neighbours.samples(Pace(0.001)), 2)
+    assert second_sample.reading.neighbour_name == name
+    assert next(scans).at_s == (2 if name else 0)

@@ -12,7 +12,7 @@ from edgeguard.telemetry.source import Pace, Sample, Samples
 
 _BUSY_PERCENT = 50.0  # of all cores
 _HUNGRY_PERCENT = 10.0  # of one core
-_SCAN_SHARE_OF_CORE = 0.002
+_SCAN_SHARE_OF_CORE = 0.001
 _LONGEST_SCAN_GAP_S = 10.0
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 
