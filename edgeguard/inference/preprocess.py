@@ -24,7 +24,7 @@ class Recipe:
     mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
     deviation: tuple[float, float, float] = (255.0, 255.0, 255.0)
     padding: tuple[float, float, float] = (114.0, 114.0, 114.0)
-    antialias: bool = False
+    like_pillow: bool = False  # Which library resized them: Pillow or OpenCV.
 
 
 class Placement(NamedTuple):
@@ -78,37 +78,40 @@ class Canvas:
             self._pad(slot, placement)
             self._regions[slot] = region
         target = self._tensor[slot, :, top : top + height, left : left + width]
-        for channel, plane in enumerate(self._split(self._resize(frame, width, height))):
-            self._normalise(plane, channel, target[channel])
+        self._normalise(self._split(self._resize(frame, width, height)), target)
         return placement
 
     def _resize(self, frame: Image, width: int, height: int) -> Array:
         if frame.shape[:2] == (height, width):
             return frame
         resized = self._resized[: height * width * 3].reshape(height, width, 3)
-        smooth = self._recipe.antialias and width < frame.shape[1]
-        cv2.resize(
-            frame, (width, height), resized, interpolation=cv2.INTER_AREA if smooth else cv2.INTER_LINEAR
-        )
+        method = cv2.INTER_LINEAR
+        if self._recipe.like_pillow:
+            # Pillow averages when it shrinks, and rounds without INTER_LINEAR's slight darkening.
+            method = cv2.INTER_AREA if width < frame.shape[1] else cv2.INTER_LINEAR_EXACT
+        cv2.resize(frame, (width, height), resized, interpolation=method)
         return resized
 
-    def _split(self, picture: Array) -> list[Array]:
+    def _split(self, picture: Array) -> Array:
         shape = (self._tensor.shape[1], *picture.shape[:2])
-        planes = list(self._planes[: math.prod(shape)].reshape(shape))
+        planes = self._planes[: math.prod(shape)].reshape(shape)
         if len(planes) == 1:
             cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY, planes[0])
         else:
-            cv2.split(picture, planes[::-1] if self._recipe.rgb else planes)
+            cv2.split(picture, list(planes[::-1] if self._recipe.rgb else planes))
         return planes
 
-    def _normalise(self, plane: Array, channel: int, target: Array) -> None:
-        if target.dtype == np.float16:
-            # Arithmetic in float16 is slow or missing, so the 256 answers are looked up as raw bits.
-            cv2.LUT(plane, self._half_tables[channel], target.view(np.uint16))
-            return
-        # The one OpenCV call that scales and widens into a given array: three times as fast as a look-up.
-        gain = 1 / self._recipe.deviation[channel]
-        cv2.addWeighted(plane, gain, plane, 0, -self._recipe.mean[channel] * gain, target, cv2.CV_32F)
+    def _normalise(self, planes: Array, target: Array) -> None:
+        recipe = self._recipe
+        for channel, (plane, out) in enumerate(zip(planes, target, strict=True)):
+            if out.dtype == np.float16:
+                # Arithmetic in float16 is slow, so the 256 answers are looked up as raw bits.
+                cv2.LUT(plane, self._half_tables[channel], out.view(np.uint16))
+                continue
+            if recipe.mean[channel]:
+                plane = np.subtract(plane, recipe.mean[channel], out=out, dtype=np.float32)
+            # A true division gives the training code's very bits; multiplying by 1/255 does not.
+            np.divide(plane, recipe.deviation[channel], out=out, dtype=np.float32)
 
     def _pad(self, slot: int, placement: Placement) -> None:
         """Only the margins, so that cameras of different shapes can take turns cheaply."""

@@ -24,7 +24,7 @@ class Detr(Layout):
         mean=IMAGENET_MEAN,
         deviation=IMAGENET_DEVIATION,
         padding=IMAGENET_MEAN,
-        antialias=True,
+        like_pillow=True,
     )
 
     def __init__(self, signature: Signature, spec: ModelSpec) -> None:

@@ -1,0 +1,97 @@
+"""What the `transformers` pipeline finds in a frame, and how close other detections are to that.
+
+expected = pipeline_rows(frame)
+agreement = compare(rows_from_result(message), expected)
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+import av
+
+VIDEO = Path("/usr/share/doc/opencv-doc/examples/data/vtest.avi")
+MODEL = "facebook/detr-resnet-50"
+# Below any threshold in use, so that a detection near the threshold still has its counterpart.
+REFERENCE_THRESHOLD = 0.05
+
+
+def video_frames(every, count):
+    with av.open(str(VIDEO)) as video:
+        return [
+            frame.to_ndarray(format="bgr24")
+            for frame in islice(video.decode(video=0), 0, every * count, every)
+        ]
+
+
+@cache
+def _pipeline():
+    from transformers import pipeline
+
+    return pipeline("object-detection", model=MODEL, device="cpu")
+
+
+def pipeline_rows(frame):
+    """(x1, y1, x2, y2, score, label) for a BGR frame, down to a low score. Corners are whole pixels."""
+    from PIL import Image
+
+    height, width = frame.shape[:2]
+    rows = []
+    for found in _pipeline()(Image.fromarray(frame[..., ::-1]), threshold=REFERENCE_THRESHOLD):
+        limits = {"xmin": width, "ymin": height, "xmax": width, "ymax": height}
+        corners = [min(max(found["box"][key], 0), limit) for key, limit in limits.items()]
+        rows.append((*corners, found["score"], found["label"]))
+    return rows
+
+
+def rows_from_found(found, labels):
+    return [(*row[:5], labels[row[5]]) for row in found.rows]
+
+
+def rows_from_result(message):
+    """The rows of a result message, as published over MQTT."""
+    return [(*found["box"], found["score"], found["label"]) for found in message["detections"]]
+
+
+@dataclass(frozen=True)
+class Agreement:
+    pairs: int
+    min_iou: float
+    max_score_difference: float
+
+
+def compare(rows, expected, min_score=0.9):
+    """Pair each detection of either side that reaches `min_score` with the other side's nearest of its label.
+
+    One with no counterpart counts as an IoU of 0. The pipeline cuts corners down to whole pixels, so ours
+    are cut likewise.
+    """
+    rows = [(*(int(corner) for corner in row[:4]), *row[4:]) for row in rows]
+    pairs = set()
+    for index, row in enumerate(rows):
+        if row[4] >= min_score:
+            pairs.add((index, _nearest(row, expected)))
+    for index, row in enumerate(expected):
+        if row[4] >= min_score:
+            pairs.add((_nearest(row, rows), index))
+    if not pairs:
+        raise ValueError(f"neither side has a detection that reaches {min_score}")
+    if any(None in pair for pair in pairs):
+        return Agreement(len(pairs), 0.0, 1.0)
+    return Agreement(
+        len(pairs),
+        min(iou(rows[ours], expected[theirs]) for ours, theirs in pairs),
+        max(abs(rows[ours][4] - expected[theirs][4]) for ours, theirs in pairs),
+    )
+
+
+def _nearest(row, others):
+    same_label = [index for index, other in enumerate(others) if other[5] == row[5]]
+    return max(same_label, key=lambda index: iou(row, others[index]), default=None)
+
+
+def iou(a, b):
+    overlap = max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
+    union = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - overlap
+    return overlap / union if union else 0.0
