@@ -53,10 +53,31 @@ class RestartConfig(Table):
         return self
 
 
+class BaselineConfig(Table):
+    warn_factor: float = Field(
+        1.5, gt=1, description="The median or P95 at this many times the baseline for 10 s is a warning."
+    )
+    factor: float = Field(2.0, gt=1, description="At this many times the baseline for `for`, it is critical.")
+    for_s: Seconds = default("5m", "How long latency must stay at `factor` times the baseline.", alias="for")
+    window_s: Seconds = default("24h", "The length of the sliding baseline.", alias="window")
+    reference_s: Seconds = default(
+        "7d", "The reference is learned for this long, and then frozen.", alias="reference"
+    )
+    min_history_s: Seconds = default(
+        "10m", "A provisional baseline is used after this much healthy running.", alias="min_history"
+    )
+
+    @property
+    def warn_at(self) -> float:
+        """A warning comes no later than the critical level."""
+        return min(self.warn_factor, self.factor)
+
+
 class PlaybookConfig(Table):
     mode: Annotated[Literal["act", "observe"], AnyCase] = Field(
         "act", description="`observe` reports what it would do. Crashes and hangs are still healed."
     )
     latency: LatencyConfig = optional_table()
     memory: MemoryConfig = optional_table()
+    baseline: BaselineConfig = optional_table()
     restart: RestartConfig = optional_table()

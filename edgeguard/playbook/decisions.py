@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from edgeguard.events import Report
 
-Reason = Literal["start", "latency", "memory", "recovered", "failed", "crash", "hang"]
+Reason = Literal["start", "latency", "memory", "recovered", "failed", "crash", "hang", "descriptors", "batch"]
 
 
 @dataclass(frozen=True)

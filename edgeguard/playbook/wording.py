@@ -51,11 +51,15 @@ def restarting(model: str, failure: Failure, delay_s: float, *, spare_took_over:
     )
 
 
-def not_replaced(order: Replace, failure: Failure, old: str, new: str, wait_s: float) -> Report:
+def not_replaced(
+    order: Replace, failure: Failure, old: str, new: str, wait_s: float, *, old_stays: bool
+) -> Report:
+    fate = "stays" if old_stays else "starts again"
+    next_try = "" if order.reason == "batch" else f"; the next try is in {format_duration(wait_s)}"
     return Report(
         "action_failed",
         "info" if failure.kind == "too_slow" else "warning",
-        f"The worker on {old} stays because {failure.why}; the next try is in {format_duration(wait_s)}.",
+        f"The worker on {old} {fate} because {failure.why}{next_try}.",
         {
             "action": "restart_worker" if old == new else "switch_model",
             "from": old,

@@ -1,12 +1,14 @@
-"""The latency rule: has P95 been over the limit for the whole of `for`?"""
+"""Has P95 been over the limit for the whole of `for`?"""
 
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
 from edgeguard.percentiles import percentile
+from edgeguard.playbook.spell import Pace, Spell
 
-SHORTEST_BREACH_S = 2.0  # anything shorter is a burst
+# Anything under 2 s is a burst, and the observations at its two ends can make it look longer.
+_SHORTEST_BREACH_S = 2.5
 _LONGEST_WINDOW_S = 10.0
 _NOW_S = 1.0
 _FEWEST_SLOW_FRAMES = 3
@@ -39,48 +41,40 @@ class _Window:
         return percentile((latency_ms for _, latency_ms in self._samples), 95)
 
 
-class LatencyRule:
+class Breach:
     """Time without frames is no evidence: it neither ends a breach nor completes one."""
 
     def __init__(self, limit_ms: float, for_s: float) -> None:
         self.limit_ms = limit_ms
-        self._for_s = max(for_s, SHORTEST_BREACH_S)
-        self.reset()
-
-    def reset(self) -> None:
-        self._window = _Window(min(max(self._for_s / 3, _NOW_S), _LONGEST_WINDOW_S), self.limit_ms)
-        self._now = _Window(_NOW_S, self.limit_ms)
-        self._over_since_s: float | None = None
-        self._last_slow_s = 0.0
+        self.for_s = max(for_s, _SHORTEST_BREACH_S)
+        self._window = _Window(min(max(self.for_s / 3, _NOW_S), _LONGEST_WINDOW_S), limit_ms)
+        self._now = _Window(_NOW_S, limit_ms)
+        self._pace = Pace()
+        self._spell = Spell()
         self._slow_frames = 0
+        # Up to the last slow frame only, since a window remembers a burst after it has ended.
+        self.over_for_s = 0.0
 
     def add(self, t_s: float, latencies_ms: Sequence[float]) -> None:
         if not latencies_ms:
             return
         self._window.add(t_s, latencies_ms)
         self._now.add(t_s, latencies_ms)
-        if not self._window.is_over:
-            self._over_since_s, self._slow_frames = None, 0
-            return
-        if self._over_since_s is None:
-            self._over_since_s = t_s
-        if slow := sum(latency_ms > self.limit_ms for latency_ms in latencies_ms):
-            self._last_slow_s = t_s
+        # The short window dates the onset: slow frames are few, and take a while to outweigh fast ones.
+        self._spell.update(self._window.is_over or self._now.is_over, self._pace.step_s(t_s))
+        if not self._spell.count:
+            self.over_for_s, self._slow_frames = 0.0, 0
+        elif slow := sum(latency_ms > self.limit_ms for latency_ms in latencies_ms):
+            self.over_for_s = self._spell.lasted_s
             self._slow_frames += slow
 
     @property
     def is_over(self) -> bool:
-        return self._over_since_s is not None
+        return self._window.is_over
 
-    @property
-    def over_for_s(self) -> float:
-        """Up to the last slow frame only, since a window remembers a burst after it has ended."""
-        return 0.0 if self._over_since_s is None else max(0.0, self._last_slow_s - self._over_since_s)
-
-    @property
-    def is_breached(self) -> bool:
-        enough = self.over_for_s >= self._for_s and self._slow_frames >= _FEWEST_SLOW_FRAMES
-        return enough and self._now.is_over
+    def has_lasted(self, length_s: float) -> bool:
+        enough = self.over_for_s >= length_s and self._slow_frames >= _FEWEST_SLOW_FRAMES
+        return enough and self._now.is_over and self._window.is_over
 
     def evidence(self) -> dict[str, Any]:
         return {

@@ -1,0 +1,210 @@
+"""Why is it slow? Each suspect compares the last few seconds of readings with what is usual."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from edgeguard.playbook.anomalies import Cause, Finding
+from edgeguard.playbook.baselines import Baseline
+from edgeguard.playbook.ticks import Tick, Ticker
+from edgeguard.units import format_size
+
+LEAKS: tuple[Cause, ...] = ("host_memory_leak", "gpu_memory_leak")
+UNKNOWN = Finding("unknown", "")
+SLOW_RATE = 0.75  # of the usual frames a second
+
+_SLOW_CLOCK = 0.8
+_BUSY_CPU_PERCENT = 85.0
+# Idle clocks fall, so scarce frames take longer: 1.6 times was measured on an Orin Nano.
+_SLOWER_WHEN_PACED = 2.0
+
+
+@dataclass(frozen=True)
+class Scene:
+    tick: Tick
+    ticker: Ticker
+    baseline: Baseline
+    latency_ratio: float = 1.0  # the median, over the baseline's
+    leak: Finding | None = None
+    # A camera left its pin long before the slow-down began, so that is not what began it.
+    drift_is_old: bool = False
+
+    def rose(self, signal: str, *, to: float, by: float) -> bool:
+        now = self.ticker.lately(signal)
+        return now is not None and now >= to and now >= (self.baseline.usual(signal) or 0.0) + by
+
+    def fell(self, signal: str, *, to_share: float) -> bool:
+        now, usual = self.ticker.lately(signal), self.baseline.usual(signal)
+        return now is not None and usual is not None and now < usual * to_share
+
+    def figures(self, *signals: str) -> dict[str, float | None]:
+        figures: dict[str, float | None] = {}
+        for signal in signals:
+            now, usual, name = self.ticker.lately(signal), self.baseline.usual(signal), signal.split("/")[0]
+            if now is not None:
+                figures |= {name: round(now, 2), f"usual_{name}": usual and round(usual, 2)}
+        return figures
+
+
+def input_size(scene: Scene) -> Finding | None:
+    for camera in scene.tick.seen.cameras:
+        if camera.actual_size not in (None, camera.pinned_size) and not (camera.lost or scene.drift_is_old):
+            actual, pinned = (
+                "×".join(map(str, size or ())) for size in (camera.actual_size, camera.pinned_size)
+            )
+            evidence = {"camera": camera.name, "actual_size": actual, "pinned_size": pinned}
+            return Finding(
+                "input_size_changed", f"camera {camera.name} gives {actual}, not {pinned}", evidence
+            )
+    return None
+
+
+def _cpu_fallback(scene: Scene) -> Finding | None:
+    why = scene.tick.seen.provider_fallback
+    declared = why is not None and (scene.baseline.usual("provider_fallback") or 0.0) < 0.5
+    gpu_deserted = (scene.baseline.usual("gpu_percent") or 0) >= 15 and scene.fell(
+        "gpu_percent", to_share=0.15
+    )
+    if not declared and not (gpu_deserted and scene.latency_ratio >= 1.5):
+        return None
+    evidence = {"provider_fallback": why, **scene.figures("gpu_percent", "cpu_percent")}
+    return Finding("cpu_fallback", "the model no longer runs on the GPU as it did", evidence)
+
+
+def _thermal(scene: Scene) -> Finding | None:
+    guess = scene.ticker.lately("thermal_throttling") is None and (
+        scene.rose("temp_c", to=85, by=8)
+        or (scene.rose("temp_c", to=75, by=12) and scene.fell("gpu_clock_hz", to_share=_SLOW_CLOCK))
+    )
+    if not (guess or scene.rose("thermal_throttling", to=0.3, by=0.3)):
+        return None
+    evidence = scene.figures("thermal_throttling", "temp_c", "gpu_clock_hz")
+    return Finding("thermal_throttling", "the device is too hot, and holds its clocks back", evidence)
+
+
+def _power(scene: Scene) -> Finding | None:
+    # A governor lowers the clock of an idle GPU too, but never of one that has become busier.
+    held_back = scene.fell("gpu_clock_hz", to_share=_SLOW_CLOCK) and scene.rose("gpu_percent", to=0, by=5)
+    guess = held_back and scene.ticker.lately("power_throttling") is None
+    if not (guess or scene.rose("power_throttling", to=0.15, by=0.15)):
+        return None
+    evidence = scene.figures("power_throttling", "gpu_clock_hz", "temp_c")
+    return Finding("power_throttling", "the power limit holds the clocks back", evidence)
+
+
+def _swapping(scene: Scene) -> Finding | None:
+    if not scene.rose("swap_bytes_per_s", to=1e6, by=1e6):
+        return None
+    rate = format_size(scene.ticker.lately("swap_bytes_per_s") or 0)
+    evidence = scene.figures("swap_bytes_per_s", "iowait_percent")
+    return Finding("swapping", f"the device swaps {rate} a second", evidence)
+
+
+def _io_wait(scene: Scene) -> Finding | None:
+    if not scene.rose("iowait_percent", to=10, by=8):
+        return None
+    return Finding("io_wait", "the CPU is waiting for storage", scene.figures("iowait_percent"))
+
+
+def _neighbour(scene: Scene) -> Finding | None:
+    # On a device that was busy before, a new hog takes the old one's place and not much more CPU.
+    hungry = scene.rose("neighbour_cpu_percent", to=50, by=30) or (
+        scene.rose("neighbour_cpu_percent", to=80, by=10) and scene.rose("cpu_percent", to=95, by=0)
+    )
+    cpu_percent = scene.ticker.lately("cpu_percent")
+    evidence = scene.figures("neighbour_cpu_percent", "cpu_percent")
+    if hungry and (cpu_percent is None or cpu_percent >= 60):
+        name = scene.ticker.neighbour_name
+        clause = f"{name} takes {evidence['neighbour_cpu_percent']:.0f}% of a core"
+        return Finding("cpu_neighbour", clause, {"process": name, **evidence})
+    unseen = scene.ticker.lately("neighbour_cpu_percent") is None
+    if unseen and scene.rose("cpu_percent", to=_BUSY_CPU_PERCENT, by=25):
+        return Finding("cpu_neighbour", "something has taken up the CPU", {"process": None, **evidence})
+    return None
+
+
+def _neighbour_on_full_cpu(scene: Scene) -> Finding | None:
+    return _neighbour(scene) if scene.rose("cpu_percent", to=_BUSY_CPU_PERCENT, by=0) else None
+
+
+def _bandwidth(scene: Scene) -> Finding | None:
+    slow_clock = scene.fell("emc_clock_hz", to_share=_SLOW_CLOCK) and scene.rose("emc_percent", to=0, by=5)
+    if not (slow_clock or scene.rose("emc_percent", to=50, by=18)):
+        return None
+    evidence = scene.figures("emc_percent", "emc_clock_hz")
+    return Finding("memory_bandwidth", "the memory bus is crowded", evidence)
+
+
+def _dark(scene: Scene) -> Finding | None:
+    for camera in scene.tick.seen.cameras:
+        if scene.fell(f"brightness/{camera.name}", to_share=0.6):
+            figures = scene.figures(f"brightness/{camera.name}", f"captured_fps/{camera.name}")
+            clause = f"the picture of camera {camera.name} has darkened"
+            return Finding("dark_picture", clause, {"camera": camera.name, **figures})
+    return None
+
+
+def slow_camera(scene: Scene, share: float = SLOW_RATE) -> Finding | None:
+    for camera in scene.tick.seen.cameras:
+        signal = f"captured_fps/{camera.name}"
+        if signal not in scene.tick.signals:
+            continue
+        usual = camera.pinned_fps or scene.baseline.settled(signal)
+        if usual and (now := scene.tick.signals[signal]) < usual * share:
+            evidence = {"camera": camera.name, "captured_fps": round(now, 1), "usual_fps": round(usual, 1)}
+            clause = f"camera {camera.name} or its network gives {now:.3g} frames a second, not {usual:.3g}"
+            return Finding("slow_camera", clause, evidence)
+    return None
+
+
+def _starved(scene: Scene) -> Finding | None:
+    if scene.latency_ratio >= _SLOWER_WHEN_PACED or scene.fell("inspected_share", to_share=SLOW_RATE):
+        return None
+    if scene.tick.seen.cameras:
+        return slow_camera(scene)
+    # A trace has no cameras. Fewer frames, each as quick as ever, with the GPU at ease, were never offered.
+    as_quick = bool(scene.tick.latencies_ms) and scene.latency_ratio < 1.15
+    if (
+        as_quick
+        and scene.fell("inspected_fps", to_share=SLOW_RATE)
+        and not scene.rose("gpu_percent", to=0, by=10)
+    ):
+        return Finding("slow_camera", "fewer frames arrive", scene.figures("inspected_fps"))
+    return None
+
+
+def _starved_alone(scene: Scene) -> Finding | None:
+    """With the model as quick as ever, what else goes on in the device is beside the point."""
+    if scene.latency_ratio >= 1.15 or (starved := _starved(scene)) is None:
+        return None
+    return _dark(scene) or starved
+
+
+def _runtime(scene: Scene) -> Finding | None:
+    changed = scene.baseline.changed(scene.tick.versions)
+    if not changed:
+        return None
+    clause = ", ".join(f"{name} went from {each['from']} to {each['to']}" for name, each in changed.items())
+    return Finding("runtime_changed", clause, {"changed": changed})
+
+
+# Plain facts come before inferences, and a cause before its own effects.
+_SUSPECTS: tuple[Callable[[Scene], Finding | None], ...] = (
+    input_size,
+    _cpu_fallback,
+    _starved_alone,
+    _thermal,
+    _power,
+    _swapping,
+    _neighbour_on_full_cpu,
+    _io_wait,
+    _bandwidth,
+    _neighbour,
+    _dark,
+    _starved,
+    lambda scene: scene.leak,
+    _runtime,
+)
+
+
+def likeliest(scene: Scene) -> Finding:
+    return next((finding for suspect in _SUSPECTS if (finding := suspect(scene))), UNKNOWN)

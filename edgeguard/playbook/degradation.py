@@ -1,0 +1,135 @@
+"""Degradation: latency well above its baseline, fewer frames, or frames of another size, for over 10 s."""
+
+from dataclasses import replace
+from typing import Any
+
+from edgeguard.config.playbook import BaselineConfig
+from edgeguard.events import Severity
+from edgeguard.playbook import causes
+from edgeguard.playbook.anomalies import Anomalies, Finding
+from edgeguard.playbook.causes import SLOW_RATE, Scene
+from edgeguard.playbook.slowness import Latency, Throughput
+from edgeguard.playbook.spell import Spell
+from edgeguard.units import format_duration
+
+KEY = "degradation"
+LASTS_S = 10.0
+RECOVERED_RATE = 0.85
+_LONGEST_CALM_S = 600.0
+_OLD_DRIFT_S = 300.0
+
+
+def calm_needed_s(open_for_s: float) -> float:
+    """A trouble that has lasted for hours is not over after ten good seconds."""
+    return min(max(LASTS_S, open_for_s / 20), _LONGEST_CALM_S)
+
+
+class Degradation:
+    def __init__(self, config: BaselineConfig, anomalies: Anomalies) -> None:
+        self._config = config
+        self._anomalies = anomalies
+        self._slow, self._very_slow, self._few, self._off_pin, self._calm = (Spell() for _ in range(5))
+        self._drift_is_old = False
+        self._told_slowness = False
+
+    @property
+    def is_slow(self) -> bool:
+        return self._slow.count > 0
+
+    @property
+    def is_suspected(self) -> bool:
+        return bool(self._slow.count or self._few.count or self._off_pin.count) or KEY in self._anomalies
+
+    def judge(
+        self, scene: Scene, latency: Latency | None, rate: Throughput | None, *, gpu_pinned: bool
+    ) -> None:
+        tick, anomalies = scene.tick, self._anomalies
+        self._follow(scene, latency, rate)
+        slow = self._slow.reached(LASTS_S, 2)
+        # Lost throughput alone, with the GPU flat out, is the `gpu` class.
+        slowness = slow or (self._few.reached(LASTS_S) and not gpu_pinned)
+        if KEY not in anomalies:
+            self._told_slowness = False
+            if slowness or self._off_pin.reached(LASTS_S):
+                self._tell("warning", scene, latency, rate, slowness=slowness)
+        elif self._calm.reached(calm_needed_s(anomalies.age_s(KEY, tick.t_s))):
+            anomalies.clear(KEY, tick.t_s, "Latency and throughput are back to normal.")
+        elif slowness:
+            severity = anomalies.severity(KEY) or "warning"
+            cause = self._cause(scene).cause
+            first_slowness = not self._told_slowness and cause != anomalies.cause(KEY)
+            if severity == "warning" and slow and self._very_slow.reached(self._config.for_s, 2):
+                self._tell("critical", scene, latency, rate, slowness=True)
+            elif anomalies.is_news(KEY, cause, tick.t_s) or first_slowness:
+                self._tell(severity, scene, latency, rate, slowness=True)
+
+    def _follow(self, scene: Scene, latency: Latency | None, rate: Throughput | None) -> None:
+        step_s, factor = scene.tick.step_s, self._config.warn_at
+        off_pin = causes.input_size(scene) is not None
+        if not (self._slow.count or self._few.count):
+            self._drift_is_old = self._off_pin.lasted_s >= _OLD_DRIFT_S
+        self._off_pin.update(off_pin, step_s)
+        if latency is not None:
+            for spell, level in ((self._slow, factor), (self._very_slow, self._config.factor)):
+                over = latency.is_over(level)
+                if not over or latency.newest_is_over(level):
+                    spell.update(over, scene.tick.frames_step_s)
+        if rate is not None or scene.tick.seen.cameras:
+            few = bool(rate and rate.is_under(SLOW_RATE)) or causes.slow_camera(scene) is not None
+            self._few.update(few, step_s)
+        if KEY not in self._anomalies:
+            self._calm.update(False, step_s)
+        elif latency is not None or rate is not None or not (self._slow.count or self._few.count):
+            slowish = latency is not None and (
+                latency.is_over(factor) or latency.median_is_over((1 + factor) / 2)
+            )
+            fewish = bool(rate and rate.is_under(RECOVERED_RATE)) or causes.slow_camera(scene, RECOVERED_RATE)
+            self._calm.update(not (slowish or fewish or off_pin or self._slow.count), step_s)
+
+    def _cause(self, scene: Scene) -> Finding:
+        return causes.likeliest(replace(scene, drift_is_old=self._drift_is_old))
+
+    def _tell(
+        self,
+        severity: Severity,
+        scene: Scene,
+        latency: Latency | None,
+        rate: Throughput | None,
+        *,
+        slowness: bool,
+    ) -> None:
+        self._told_slowness |= slowness
+        evidence: dict[str, Any] = {"inspected_fps": scene.tick.seen.inspected_fps}
+        clause = "Frames are scaled to fit the pin"
+        if rate is not None:
+            evidence |= {"inspected_fps": round(rate.fps, 1), "expected_fps": round(rate.usual_fps, 1)}
+        if self._few.count:
+            clause = "Fewer frames than usual are inspected"
+        if latency is not None:
+            evidence |= latency_evidence(latency) | {"baseline": scene.baseline.latency_ms.source}
+            if self._slow.count:
+                clause = _slow_clause(latency, self._config.warn_at)
+        evidence["for_s"] = round(max(each.lasted_s for each in (self._slow, self._few, self._off_pin)), 1)
+        cause = self._cause(scene) if slowness else causes.likeliest(scene)
+        symptom = Finding(cause.cause, clause, evidence)
+        self._anomalies.tell(KEY, "degradation", severity, scene.tick.t_s, symptom, cause)
+
+
+def latency_evidence(latency: Latency) -> dict[str, Any]:
+    usual = latency.usual._asdict()
+    return {
+        "latency_p50_ms": round(latency.p50_ms, 2),
+        "latency_p95_ms": latency.p95_ms and round(latency.p95_ms, 2),
+        **{
+            f"baseline_{name}_ms": round(usual[name], 2)
+            for name in ("mean", "deviation", "p50", "p95", "p99")
+        },
+    }
+
+
+def _slow_clause(latency: Latency, factor: float) -> str:
+    name, now_ms, usual_ms = "Median", latency.p50_ms, latency.usual.p50
+    if latency.p95_ms is not None and not latency.median_is_over(factor):
+        name, now_ms, usual_ms = "P95", latency.p95_ms, latency.usual.p95
+    now, usual = format_duration(now_ms / 1000), format_duration(usual_ms / 1000)
+    return f"{name} latency is {now}, {now_ms / usual_ms:.1f} times the usual {usual}"

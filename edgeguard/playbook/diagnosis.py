@@ -1,0 +1,123 @@
+"""Diagnosis: shows each second to the four kinds of anomaly, and teaches the baseline the healthy ones."""
+
+from dataclasses import replace
+
+from edgeguard.config.playbook import PlaybookConfig
+from edgeguard.events import Report
+from edgeguard.playbook import causes, degradation, gpu
+from edgeguard.playbook.anomalies import Anomalies, Cause
+from edgeguard.playbook.baselines import Baseline, Baselines
+from edgeguard.playbook.causes import Scene
+from edgeguard.playbook.exhaustion import Exhaustion
+from edgeguard.playbook.jitter import Jitter
+from edgeguard.playbook.observation import Observation
+from edgeguard.playbook.slowness import Latency, LatencyWindow, Throughput, throughput
+from edgeguard.playbook.ticks import Tick, Ticker
+
+_LONGEST_WARM_UP_S = 10.0
+
+
+class Diagnosis:
+    def __init__(self, config: PlaybookConfig, baselines: Baselines) -> None:
+        self._config = config.baseline
+        self._baselines = baselines
+        self.anomalies = Anomalies()
+        self.exhaustion = Exhaustion(config.memory.restart_above_bytes, self.anomalies)
+        self._jitter = Jitter(self.anomalies)
+        self._ticker = Ticker()
+        self._rung = 0
+        self._warm_up_s = min(_LONGEST_WARM_UP_S, self._config.min_history_s / 5)
+        self._learn_from_s = 0.0
+        # The cause that drove the last model out, and that model's baseline, which can tell when it ends.
+        self._inherited: tuple[Cause, Baseline] | None = None
+        self._start_afresh(0.0, "")
+
+    @property
+    def slowdown_cause(self) -> Cause | None:
+        return self.anomalies.cause(degradation.KEY)
+
+    @property
+    def gpu_cause(self) -> Cause | None:
+        return self.anomalies.cause(gpu.KEY)
+
+    def worker_started(self, t_s: float, rung: int) -> None:
+        self._learn_from_s = t_s + self._warm_up_s
+        self.exhaustion.worker_started(t_s)
+        if rung != self._rung:
+            cause = self.slowdown_cause
+            self._inherited = (cause, self._baselines[self._rung]) if cause not in (None, "unknown") else None
+            self._start_afresh(t_s, "Another model runs now, and is held against its own baseline.")
+            self._rung = rung
+
+    def observe(self, seen: Observation) -> list[Report]:
+        if seen.overlap:
+            seen = replace(seen, latencies_ms=())
+            self._learn_from_s = seen.t_s + self._warm_up_s
+        if (tick := self._ticker.add(seen)) is not None:
+            if self._baselines.follow_power_mode(seen.reading.power_mode):
+                self._start_afresh(tick.t_s, "The power mode was changed, so the baseline starts afresh.")
+            self.exhaustion.judge(tick)
+            if not seen.overlap:
+                self._judge(tick, self._baselines[self._rung])
+        return self.anomalies.take_reports()
+
+    def _start_afresh(self, t_s: float, message: str) -> None:
+        for key in (degradation.KEY, gpu.KEY):
+            self.anomalies.clear(key, t_s, message)
+        self._end_incident(by_itself=False)
+        self._window = LatencyWindow(self._config.warn_at)
+        self._degradation = degradation.Degradation(self._config, self.anomalies)
+        self._gpu = gpu.Gpu(self.anomalies)
+        self._jitter.forget_burst()
+
+    def _judge(self, tick: Tick, baseline: Baseline) -> None:
+        baseline.latency_ms.pass_time(tick.step_s)
+        baseline.frame_gap_ms.pass_time(tick.step_s)
+        latency, rate = self._window.add(tick, baseline), throughput(tick, baseline)
+        scene = Scene(tick, self._ticker, baseline, latency.ratio if latency else 1.0, self.exhaustion.leak)
+        was_degraded = degradation.KEY in self.anomalies
+        self._gpu.judge(scene, rate, slow=self._degradation.is_slow)
+        self._degradation.judge(scene, latency, rate, gpu_pinned=self._gpu.is_pinned)
+        if degradation.KEY in self.anomalies or gpu.KEY in self.anomalies:
+            self._jitter.forget_burst()
+            if self.slowdown_cause in ("unknown", "slow_camera"):
+                baseline.latency_ms.note_unexplained(tick.latencies_ms, tick.slot)
+                baseline.frame_gap_ms.note_unexplained(_frame_gaps_ms(tick), tick.slot)
+            return
+        if was_degraded:
+            self._end_incident(by_itself=True)
+        if latency is not None:
+            self._jitter.judge(scene, latency, degradation_suspected=self._degradation.is_suspected)
+        if self._is_healthy(tick):
+            self._learn(tick, baseline, latency, rate)
+
+    def _end_incident(self, *, by_itself: bool) -> None:
+        baseline = self._baselines[self._rung]
+        baseline.latency_ms.incident_ended(by_itself=by_itself)
+        baseline.frame_gap_ms.incident_ended(by_itself=by_itself)
+
+    def _is_healthy(self, tick: Tick) -> bool:
+        if tick.is_idle or tick.t_s < self._learn_from_s or self._degradation.is_suspected:
+            return False
+        if self._inherited is not None:
+            cause, old_baseline = self._inherited
+            if causes.likeliest(Scene(tick, self._ticker, old_baseline)).cause == cause:
+                return False
+            self._inherited = None
+        return True
+
+    def _learn(
+        self, tick: Tick, baseline: Baseline, latency: Latency | None, rate: Throughput | None
+    ) -> None:
+        baseline.learn_signals(tick.signals, tick.versions, tick.step_s)
+        if tick.latencies_ms:
+            raised = latency is not None and latency.median_is_over((1 + self._config.warn_at) / 2)
+            baseline.latency_ms.learn(tick.latencies_ms, tick.slot, tick.frames_step_s, raised=raised)
+        if gaps_ms := _frame_gaps_ms(tick):
+            raised = rate is not None and rate.is_under(degradation.RECOVERED_RATE)
+            baseline.frame_gap_ms.learn(gaps_ms, tick.slot, tick.step_s, raised=raised)
+
+
+def _frame_gaps_ms(tick: Tick) -> list[float]:
+    fps = tick.seen.inspected_fps
+    return [1000 / fps] if fps and not tick.seen.captured_fps else []

@@ -1,0 +1,84 @@
+"""GPU trouble: load near 100% with low throughput, or load that swings as it never did."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from edgeguard.playbook import causes
+from edgeguard.playbook.anomalies import Anomalies, Finding
+from edgeguard.playbook.causes import SLOW_RATE, Scene
+from edgeguard.playbook.degradation import LASTS_S, RECOVERED_RATE, calm_needed_s
+from edgeguard.playbook.slowness import Throughput
+from edgeguard.playbook.spell import Spell
+
+KEY = "gpu"
+_PINNED_PERCENT = 92.0
+_UNPINNED_PERCENT = 85.0
+_SAMPLES = 40
+_SWING_PERCENT = 45.0
+_WILD_SWINGS = 5
+# Samples of a lightly loaded Jetson jump between 0 and 99 by nature, so swings are held against the usual.
+_WILD_OVER_USUAL = 3.0
+
+
+def _swings(loads: Iterable[float]) -> int:
+    """How often the load turned round and went a long way."""
+    swings, direction, low, high = 0, 0, 100.0, 0.0
+    for load in loads:
+        low, high = min(low, load), max(high, load)
+        if direction <= 0 and load - low >= _SWING_PERCENT:
+            swings, direction, high = swings + 1, 1, load
+        elif direction >= 0 and high - load >= _SWING_PERCENT:
+            swings, direction, low = swings + 1, -1, load
+    return swings
+
+
+class Gpu:
+    def __init__(self, anomalies: Anomalies) -> None:
+        self._anomalies = anomalies
+        self._loads: deque[float] = deque(maxlen=_SAMPLES)
+        self._pinned, self._calm = Spell(), Spell()
+        self._swings = 0
+
+    @property
+    def is_pinned(self) -> bool:
+        return self._pinned.count > 0
+
+    def judge(self, scene: Scene, rate: Throughput | None, *, slow: bool) -> None:
+        """`slow` stands in for low throughput in a trace that has no rates."""
+        tick, anomalies = scene.tick, self._anomalies
+        if (load := tick.signals.get("gpu_percent")) is None or tick.is_idle:
+            return
+        self._loads.append(load)
+        self._swings = _swings(self._loads) if max(self._loads) - min(self._loads) >= _SWING_PERCENT else 0
+        tick.signals["gpu_swings"] = self._swings * _SAMPLES / len(self._loads)  # to be learned with the rest
+        is_open = KEY in anomalies
+        low = rate.is_under(RECOVERED_RATE if is_open else SLOW_RATE) if rate else slow
+        pinned = low and scene.rose(
+            "gpu_percent", to=_UNPINNED_PERCENT if is_open else _PINNED_PERCENT, by=-5
+        )
+        self._pinned.update(pinned, tick.step_s)
+        usual = scene.baseline.settled("gpu_swings")
+        needed = _WILD_SWINGS - 2 if is_open else _WILD_SWINGS
+        wild = usual is not None and self._swings >= max(needed, _WILD_OVER_USUAL * usual + 2)
+        self._calm.update(not (pinned or wild), tick.step_s)
+        if is_open and self._calm.reached(calm_needed_s(anomalies.age_s(KEY, tick.t_s))):
+            anomalies.clear(KEY, tick.t_s, "The GPU's load is back to normal.")
+        elif wild or self._pinned.reached(LASTS_S):
+            cause = causes.likeliest(scene)
+            if not is_open or anomalies.is_news(KEY, cause.cause, tick.t_s):
+                anomalies.tell(KEY, "gpu", "warning", tick.t_s, self._symptom(scene, rate), cause)
+
+    def _symptom(self, scene: Scene, rate: Throughput | None) -> Finding:
+        versions = scene.tick.versions
+        evidence = {
+            **scene.figures("gpu_percent"),
+            "swings": self._swings,
+            "inspected_fps": rate and round(rate.fps, 1),
+            "expected_fps": rate and round(rate.usual_fps, 1),
+            "versions": versions,
+            "changed": scene.baseline.changed(versions),
+        }
+        if self.is_pinned:
+            return Finding("unknown", "The GPU is flat out, yet gets less done than usual", evidence)
+        clause = f"The GPU's load swings between {min(self._loads):.0f}% and {max(self._loads):.0f}%"
+        return Finding("unknown", clause, evidence)
