@@ -35,14 +35,19 @@ class Frame:
     `image` is BGR, BGRA or mono, `uint8` or `uint16`. It is copied before the next frame is asked for,
     so its buffer may be reused. None stands for a frame that arrived but cannot be read.
     `frame_id` is the camera's own counter, if it has one: ids that it skips are reported as missed.
+    `name`, such as a file's name or a part's serial number, is echoed in the result as `frame_name`.
     """
 
     image: "NDArray[Any] | None"
     frame_id: int | None = None
+    name: str | None = None
 
 
 class Camera(ABC):
     """An open camera. After any exception edgeguard closes it and opens a new one."""
+
+    # True where frames keep, as files do: the next is asked for only when the last has its result.
+    can_wait: bool = False
 
     @abstractmethod
     def frames(self) -> Iterator[Frame]:

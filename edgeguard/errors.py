@@ -11,3 +11,7 @@ class ModelError(UserError):
     def __init__(self, message: str, key: str = "path") -> None:
         super().__init__(message)
         self.key = key
+
+
+class NotRunningError(Exception):
+    """The service cannot be reached. The command prints the message and exits 1."""

@@ -27,7 +27,7 @@ def redact(text: str) -> str:
         text = text.replace(secret, "***")
     for pattern in (_URL_PASSWORD, _NAMED_SECRET):
         text = pattern.sub(_hide_group, text)
-    return text
+    return text.encode(errors="replace").decode()  # a file name may hold bytes that JSON cannot
 
 
 def _hide_group(match: re.Match[str]) -> str:

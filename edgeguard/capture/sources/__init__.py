@@ -1,1 +1,37 @@
-"""The built-in cameras."""
+"""The built-in cameras, and the choice among them."""
+
+import importlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from edgeguard.camera import Camera, CameraRequest
+from edgeguard.errors import UserError
+
+_HERE = "edgeguard.capture.sources"
+
+
+def opener_for(source: str) -> Callable[[CameraRequest], Camera]:
+    """Imports only what this source needs, since each camera's process pays for its libraries."""
+    module_name, _, function_name = _target(source).partition(":")
+    try:
+        opener: Callable[[CameraRequest], Camera] = getattr(
+            importlib.import_module(module_name), function_name
+        )
+    except (ImportError, AttributeError) as error:
+        raise UserError(f"{module_name}:{function_name} cannot be loaded: {error}") from None
+    return opener
+
+
+def _target(source: str) -> str:
+    if source == "sim:wafer":
+        return "edgeguard_sim.camera:open_camera"
+    if source.startswith("plugin:"):
+        return source.removeprefix("plugin:")
+    if source.startswith("gst:"):
+        return f"{_HERE}.device:GstreamerCamera"
+    if source.startswith(("/dev/video", "/dev/v4l/")) or os.path.realpath(source).startswith("/dev/video"):
+        return f"{_HERE}.device:V4l2Camera"
+    if source.startswith("/") and Path(source).is_dir():
+        return f"{_HERE}.folder:FolderCamera"
+    return f"{_HERE}.stream:StreamCamera"

@@ -1,0 +1,45 @@
+"""A camera's frames in shared memory. It has no name, so the kernel frees it however its holders die.
+
+Slots change hands by message, never by a flag in the memory: Jetson's ARM cores order writes weakly.
+"""
+
+import math
+import mmap
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+_MAX_SLOTS = 1024
+
+
+@dataclass(frozen=True)
+class Ring:
+    fd: int
+    slots: int
+    width: int
+    height: int
+
+    @classmethod
+    def create(cls, width: int, height: int, *, waiting: float, busy: int, limit_bytes: int) -> "Ring":
+        """Room for `busy` frames in any case, and for `waiting` more as far as the limit allows."""
+        slots = max(busy, min(busy + math.ceil(waiting), limit_bytes // (width * height * 3), _MAX_SLOTS))
+        ring = cls(os.memfd_create("edgeguard-ring"), slots, width, height)
+        os.ftruncate(ring.fd, ring.size_bytes)
+        return ring
+
+    @property
+    def size_bytes(self) -> int:
+        return self.slots * self.height * self.width * 3
+
+    def map(self, *, writable: bool) -> "NDArray[np.uint8]":
+        """One BGR picture a slot."""
+        import numpy as np  # the supervisor holds rings, and must not pay for numpy
+
+        memory = mmap.mmap(
+            self.fd, self.size_bytes, access=mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
+        )
+        return np.frombuffer(memory, np.uint8).reshape(self.slots, self.height, self.width, 3)

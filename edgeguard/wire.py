@@ -1,0 +1,122 @@
+"""What the supervisor and its children say to each other. Times are on the shared monotonic clock."""
+
+import faulthandler
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection
+from typing import Any, Literal, NamedTuple
+
+from edgeguard.camera import CameraRequest
+from edgeguard.lifetime import die_with_parent
+from edgeguard.modelspec import Found, ModelInfo, ModelSpec
+from edgeguard.ring import Ring
+
+STACK_SIGNAL = signal.SIGUSR1
+HEARTBEAT_S = 1.0
+
+
+class OpenCamera(NamedTuple):
+    request: CameraRequest
+    ring: Ring
+    free_slots: list[int]
+    on_drift: Literal["restore", "adapt", "stop"]
+    restore_command: list[str] | None
+    restore_timeout_s: float
+    bit_depth: int
+
+
+class FreeSlot(NamedTuple):
+    slot: int
+
+
+class CameraOpening(NamedTuple):
+    pass
+
+
+class CameraOpened(NamedTuple):
+    can_wait: bool
+
+
+class Captured(NamedTuple):
+    """A frame arrived. It is in `slot`, or else `missed` says why not."""
+
+    captured_s: float
+    slot: int | None
+    missed: Literal["overload", "off_pin", "unreadable"] | None = None
+    size: tuple[int, int] | None = None
+    frame_id: int | None = None
+    name: str | None = None
+    brightness: float | None = None
+    decode_ms: float | None = None
+
+
+class CameraTrouble(NamedTuple):
+    reason: Literal["unreachable", "ended"]
+    detail: str
+
+
+class Restoring(NamedTuple):
+    state: Literal["trying", "gave_up"]
+    detail: str
+
+
+class Heartbeat(NamedTuple):
+    pass
+
+
+class LoadModel(NamedTuple):
+    spec: ModelSpec
+    rings: list[Ring]
+    # Another worker is inspecting, and must not be crowded.
+    paced: bool
+    trial_limit_ms: float | None = None
+
+
+class ModelReady(NamedTuple):
+    info: ModelInfo
+    warm_ms: float
+    trial_p95_ms: float | None
+
+
+class ModelFault(NamedTuple):
+    message: str
+    key: str
+
+
+class Job(NamedTuple):
+    frames: list[tuple[int, int]]  # ring, slot
+    start_by_s: float
+
+
+class JobDone(NamedTuple):
+    found: list[Found]
+    preprocess_ms: float
+    infer_ms: float
+    postprocess_ms: float
+
+
+class JobTooOld(NamedTuple):
+    pass
+
+
+class Parent:
+    """A child's end of the link. The first thing that a child makes."""
+
+    def __init__(self) -> None:
+        die_with_parent()
+        faulthandler.enable()
+        faulthandler.register(STACK_SIGNAL)
+        self._link = Connection(int(sys.argv[1]))
+        self._sending = threading.Lock()
+        self.send(Heartbeat())  # fails if the parent died before we were tied to it
+
+    def send(self, message: object) -> None:
+        with self._sending:
+            self._link.send(message)
+
+    def receive(self) -> Any:
+        return self._link.recv()
+
+    def fileno(self) -> int:
+        return self._link.fileno()
