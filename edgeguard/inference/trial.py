@@ -1,0 +1,46 @@
+"""Runs a new worker makes before it takes over: the warm-up, and the trial of a better model."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgeguard.inference.detector import LANES, Detector, Image
+from edgeguard.percentiles import percentile
+
+_PACED_WARM_UP_RUNS = 3
+_TRIAL_RUNS = 20
+_LONGEST_REST_S = 1.0
+
+
+def warm_up(detector: Detector, shapes: Sequence[tuple[int, int]], *, paced: bool) -> float:
+    """Gives the last run's time in ms. With the line blind, one run has to do."""
+    blanks = [np.full((height, width, 3), 114, np.uint8) for width, height in dict.fromkeys(shapes)]
+    batch = [blanks[index % len(blanks)] for index in range(detector.info.batch)]
+    took_ms = _timed_ms(detector, 0, batch)
+    for run in range(1, _PACED_WARM_UP_RUNS if paced else 1):
+        _rest(min(took_ms, 100))
+        took_ms = _timed_ms(detector, run % LANES, batch)
+    return took_ms
+
+
+def trial_p95_ms(detector: Detector, frame: Image, limit_ms: float, *, paced: bool) -> float | None:
+    """P95 on what the camera sees now. It stops as soon as the limit cannot be met."""
+    times_ms: list[float] = []
+    while len(times_ms) < _TRIAL_RUNS and sum(took > limit_ms for took in times_ms) * 20 <= _TRIAL_RUNS:
+        times_ms.append(_timed_ms(detector, 0, [frame]))
+        if paced:
+            _rest(2 * times_ms[-1])
+    return percentile(times_ms, 95)
+
+
+def _timed_ms(detector: Detector, lane: int, frames: Sequence[Image]) -> float:
+    started_s = time.perf_counter()
+    detector.prepare(lane, frames)
+    detector.decode(lane, detector.infer(lane))
+    return (time.perf_counter() - started_s) * 1000
+
+
+def _rest(duration_ms: float) -> None:
+    # A lower priority would be simpler, but an unprivileged process cannot take its priority back.
+    time.sleep(min(duration_ms / 1000, _LONGEST_REST_S))

@@ -1,0 +1,77 @@
+"""The worker process: loads one model, then answers jobs in order until it is killed."""
+
+import gc
+import itertools
+import os
+import queue
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from edgeguard.errors import ModelError
+from edgeguard.inference.detector import LANES, Detector, Image
+from edgeguard.inference.load import load_detector
+from edgeguard.inference.trial import trial_p95_ms, warm_up
+from edgeguard.wire import Job, JobDone, JobTooOld, LoadModel, ModelFault, ModelReady, Parent
+
+# The supervisor sends no more jobs than there are lanes, which bounds this queue.
+_Prepared = queue.SimpleQueue[tuple[Job, int, float]]
+
+
+def _serve(parent: Parent) -> None:
+    order: LoadModel = parent.receive()
+    rings = [ring.map(writable=False) for ring in order.rings]
+    detector = load_detector(order.spec)
+    warm_ms = warm_up(detector, [(ring.width, ring.height) for ring in order.rings], paced=order.paced)
+    p95_ms = None
+    if order.trial_limit_ms is not None:
+        p95_ms = trial_p95_ms(detector, rings[0][0], order.trial_limit_ms, paced=order.paced)
+    gc.freeze()  # or each full collection would walk all that the imports made
+    parent.send(ModelReady(detector.info, warm_ms, p95_ms))
+
+    prepared: _Prepared = queue.SimpleQueue()
+    preparing = (parent, lambda: _prepare_jobs(parent, detector, rings, prepared))
+    threading.Thread(target=_run_to_the_end, args=preparing, name="prepare", daemon=True).start()
+    # On the thread that loaded the model, as a plug-in's GPU context may need.
+    while True:
+        job, lane, preprocess_ms = prepared.get()
+        started_s = time.monotonic()
+        if started_s > job.start_by_s:
+            parent.send(JobTooOld())
+            continue
+        outputs = detector.infer(lane)
+        inferred_s = time.monotonic()
+        found = detector.decode(lane, outputs)
+        postprocess_ms = (time.monotonic() - inferred_s) * 1000
+        parent.send(JobDone(found, preprocess_ms, (inferred_s - started_s) * 1000, postprocess_ms))
+
+
+def _prepare_jobs(parent: Parent, detector: Detector, rings: Sequence[Image], prepared: _Prepared) -> None:
+    for lane in itertools.cycle(range(LANES)):
+        job: Job = parent.receive()
+        started_s = time.monotonic()
+        detector.prepare(lane, [rings[ring][slot] for ring, slot in job.frames])
+        prepared.put((job, lane, (time.monotonic() - started_s) * 1000))
+
+
+def _run_to_the_end(parent: Parent, work: Callable[[], None]) -> NoReturn:
+    """A fault on either thread ends the process at once, with its cause told."""
+    try:
+        work()
+    except (EOFError, ConnectionError):
+        pass
+    except Exception as error:
+        traceback.print_exc()
+        known = isinstance(error, ModelError)
+        parent.send(ModelFault(str(error) if known else repr(error), getattr(error, "key", "path")))
+    finally:
+        sys.stderr.flush()
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    _parent = Parent()
+    _run_to_the_end(_parent, lambda: _serve(_parent))
