@@ -1,0 +1,44 @@
+"""The service's log: redacted, and written from a thread so that a blocked stderr cannot stop the loop."""
+
+import logging
+import os
+import queue
+import threading
+from collections import deque
+from contextlib import suppress
+
+from edgeguard.redaction import redact
+
+_MAX_WAITING_LINES = 1000
+_RECENT_LINES = 200
+_SYSLOG_PRIORITY = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3}
+
+
+class ServiceLog(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._to_journal = "JOURNAL_STREAM" in os.environ
+        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)-8s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        self.recent: deque[str] = deque(maxlen=_RECENT_LINES)
+        self._lines: queue.Queue[str | None] = queue.Queue(_MAX_WAITING_LINES)
+        self._writer = threading.Thread(target=self._write, name="log", daemon=True)
+        self._writer.start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = redact(self.format(record))
+        self.recent.append(line)
+        if self._to_journal:  # it adds the time, and reads the level from the prefix
+            line = f"<{_SYSLOG_PRIORITY.get(record.levelno, 2)}>{line.split(maxsplit=3)[-1]}"
+        with suppress(queue.Full):
+            self._lines.put_nowait(line)
+
+    def close(self) -> None:
+        with suppress(queue.Full):
+            self._lines.put_nowait(None)
+        self._writer.join(0.3)
+        super().close()
+
+    def _write(self) -> None:
+        while (line := self._lines.get()) is not None:
+            with suppress(OSError):
+                os.write(2, f"{line}\n".encode())  # not sys.stderr, whose lock a blocked write would keep

@@ -1,0 +1,130 @@
+"""The messages that edgeguard publishes."""
+
+from datetime import datetime, timezone
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from edgeguard.events import Severity
+from edgeguard.reporting.codes import MissReason, State, StatusReason
+
+
+def iso_utc(unix_s: float) -> str:
+    return datetime.fromtimestamp(unix_s, timezone.utc).isoformat(timespec="milliseconds")
+
+
+class Message(BaseModel):
+    device: str
+    ts: str = Field(description="When the message was made: ISO 8601, UTC.")
+
+
+class CameraStatus(BaseModel):
+    state: State
+    reason: StatusReason | None
+
+
+class Status(Message):
+    state: State
+    state_code: int
+    inspecting: bool
+    reason: StatusReason | None = Field(description="Null when healthy.")
+    message: str = Field(description="One sentence for an operator.")
+    cameras: dict[str, CameraStatus] = Field(description="Each camera's `state` and `reason`, by name.")
+    model: str | None = None
+    provider: str | None = Field(None, description="`tensorrt`, `cuda`, `cpu` or `plugin`.")
+    worker_pid: int | None = None
+    standby_pid: int | None = Field(None, description="The spare worker, once it is warm.")
+    anomalies: list[str] = Field([], description="The messages of the anomalies that have not cleared.")
+    product: str | None
+    config_revision: str = Field(description="Names the config file's content.")
+    run_id: str = Field(description="New at each start of the service.")
+    clock_synced: bool | None
+    version: str
+
+
+class Throughput(BaseModel):
+    latency_p50_ms: float | None = Field(description="Preprocessing, inference and postprocessing.")
+    latency_p90_ms: float | None
+    latency_p95_ms: float | None
+    latency_p99_ms: float | None
+    age_p95_ms: float | None = Field(description="From capture to result, for inspected frames.")
+    captured_fps: float | None
+    inspected_fps: float | None
+    frames_captured: int = Field(description="In this run. Always inspected + missed + in flight.")
+    frames_inspected: int
+    frames_missed: int
+    frames_in_flight: int
+
+
+class CameraMetrics(Throughput):
+    brightness: float | None = Field(description="The picture's mean, from 0 to 255.")
+
+
+class Metrics(Throughput, Message):
+    run_id: str
+    model: str | None
+    window_s: float = Field(description="The time that the percentiles, rates and stages cover.")
+    cameras: dict[str, CameraMetrics] = Field(
+        description="Each camera's share of the above, and `brightness`."
+    )
+    stage_ms: dict[str, float | None] = Field(
+        description="Mean `decode` (CPU time), `wait`, `preprocess`, `infer`, `postprocess` and `publish`."
+    )
+    truncated_share: float | None = Field(description="Of the inspected frames, from 0 to 1.")
+    first_result_s: float | None = Field(description="From the service's start to its first inspected frame.")
+    messages_dropped: int = Field(description="Results and metrics that the broker was not there to take.")
+    rss_bytes: int | None = Field(description="The worker's, less the shared ring.")
+    vms_bytes: int | None
+    gpu_memory_bytes: int | None
+    open_fds: int | None
+    threads: int | None
+    cpu_percent: float | None = Field(description="The whole device's, as are the fields below.")
+    iowait_percent: float | None
+    context_switches_per_s: float | None
+    mem_available_bytes: int | None
+    swap_used_bytes: int | None
+    disk_free_bytes: int | None
+    gpu_percent: float | None
+    gpu_clock_hz: float | None
+    emc_percent: float | None
+    temp_c: float | None
+    thermal_throttling: bool | None
+    power_throttling: bool | None
+    power_w: float | None
+    power_mode: str | None
+
+
+class Detection(BaseModel):
+    label: str
+    class_id: int
+    score: float
+    box: tuple[float, float, float, float]
+
+
+class Result(Message):
+    result: Literal["clear", "detected", "not_inspected"] = Field(description="Only `clear` is a good part.")
+    reason: MissReason | None = Field(description="Why the frame was not inspected.")
+    camera: str
+    run_id: str
+    seq: int = Field(description="Counts this camera's frames from 0, without gap or repeat in a run.")
+    camera_frame_id: int | None = Field(description="The camera's own count, if it has one.")
+    frame_name: str | None = Field(description="An image's file name, or what a camera plug-in gave.")
+    captured_ts: str | None = Field(description="Null for a frame that never arrived.")
+    model: str | None
+    product: str | None
+    config_revision: str
+    latency_ms: float | None
+    age_ms: float | None
+    truncated: bool = Field(description="There were more than `max_detections`.")
+    detections: list[Detection] = Field(
+        description="Each `label`, `class_id`, `score` and `box`: `[x1, y1, x2, y2]` in pinned pixels."
+    )
+
+
+class Event(Message):
+    id: str = Field(description="Unique for ever. A repeat has the same one.")
+    kind: str
+    severity: Severity
+    message: str = Field(description="One sentence for an operator.")
+    clock_synced: bool | None
+    data: dict[str, Any]

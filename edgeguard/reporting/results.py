@@ -1,0 +1,79 @@
+"""A frame's outcome, and the result message that tells it."""
+
+import time
+import uuid
+from dataclasses import dataclass, field
+
+from edgeguard.config.loading import ConfigFile
+from edgeguard.modelspec import Found
+from edgeguard.reporting.codes import MissReason
+from edgeguard.reporting.messages import Result, iso_utc
+
+
+@dataclass(frozen=True, slots=True)
+class Inspection:
+    model: str
+    labels: tuple[str, ...] | None
+    found: Found
+    latency_ms: float
+    lighter: bool = False
+
+
+@dataclass(slots=True)
+class FrameRecord:
+    camera: str
+    seq: int
+    captured_s: float | None  # monotonic; None for a frame that never arrived
+    frame_id: int | None = None
+    name: str | None = None
+    outcome: Inspection | MissReason | None = None
+
+
+@dataclass(frozen=True)
+class RunIdentity:
+    device: str
+    product: str | None
+    config_revision: str
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
+
+    @classmethod
+    def of(cls, file: ConfigFile) -> "RunIdentity":
+        return cls(file.config.device.id, file.config.device.product, file.revision)
+
+
+def result_message(run: RunIdentity, frame: FrameRecord) -> Result:
+    now_unix_s = time.time()
+    age_s = None if frame.captured_s is None else time.monotonic() - frame.captured_s
+    inspection = frame.outcome if isinstance(frame.outcome, Inspection) else None
+    detections = _detections(inspection) if inspection else []
+    return Result.model_validate(
+        {
+            **vars(run),
+            "ts": iso_utc(now_unix_s),
+            "result": ("detected" if detections else "clear") if inspection else "not_inspected",
+            "reason": None if inspection else frame.outcome,
+            "camera": frame.camera,
+            "seq": frame.seq,
+            "camera_frame_id": frame.frame_id,
+            "frame_name": frame.name,
+            "captured_ts": None if age_s is None else iso_utc(now_unix_s - age_s),
+            "model": inspection.model if inspection else None,
+            "latency_ms": round(inspection.latency_ms, 3) if inspection else None,
+            "age_ms": None if age_s is None else round(age_s * 1000, 3),
+            "truncated": inspection.found.truncated if inspection else False,
+            "detections": detections,
+        }
+    )
+
+
+def _detections(inspection: Inspection) -> list[dict[str, object]]:
+    labels = inspection.labels or ()
+    return [
+        {
+            "label": labels[class_id] if class_id < len(labels) else str(class_id),
+            "class_id": class_id,
+            "score": round(score, 4),
+            "box": (round(x1, 1), round(y1, 1), round(x2, 1), round(y2, 1)),
+        }
+        for x1, y1, x2, y2, score, class_id in inspection.found.rows
+    ]

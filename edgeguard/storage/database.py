@@ -1,0 +1,119 @@
+"""The state database: its format, and how it is opened."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from edgeguard.errors import UserError
+
+FILE_NAME = "edgeguard.db"
+FORMAT_VERSION = 1
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE events (
+    position INTEGER PRIMARY KEY,  -- the order in which they happened, whatever the clock did
+    id TEXT NOT NULL UNIQUE,
+    unix_s REAL NOT NULL,
+    message TEXT NOT NULL,         -- the JSON that is published
+    undelivered INTEGER NOT NULL
+);
+CREATE INDEX outbox ON events (position) WHERE undelivered;
+CREATE TABLE spans (
+    position INTEGER PRIMARY KEY,
+    run_id TEXT NOT NULL,
+    camera TEXT NOT NULL,
+    from_unix_s REAL NOT NULL,
+    to_unix_s REAL NOT NULL,
+    inspected TEXT NOT NULL,       -- JSON: frames by model
+    missed TEXT NOT NULL,          -- JSON: frames by reason
+    lighter INTEGER NOT NULL,      -- of the inspected frames, how many by a lighter rung
+    blind TEXT                     -- why there were no frames
+);
+CREATE TABLE runs (
+    position INTEGER PRIMARY KEY,
+    run_id TEXT NOT NULL UNIQUE,
+    started_unix_s REAL NOT NULL,
+    stopped_unix_s REAL            -- null unless it stopped cleanly
+);
+CREATE TABLE documents (name TEXT PRIMARY KEY, json TEXT NOT NULL);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class DamagedError(Exception):
+    """The file is not a whole database."""
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    """sqlite3 raises its base class for a corrupt file, and subclasses for a full disk and the like."""
+    return type(error) is sqlite3.DatabaseError
+
+
+def open_for_writing(state_dir: Path) -> sqlite3.Connection:
+    path = state_dir / FILE_NAME
+    if not path.exists():
+        _create(path)
+    database = sqlite3.connect(path, timeout=2, check_same_thread=False)
+    try:
+        _check_version(database, path)
+        if (verdict := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise DamagedError(verdict)
+        database.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA cache_size = -256; PRAGMA synchronous = FULL"
+        )
+    except BaseException as error:
+        database.close()
+        if isinstance(error, sqlite3.Error) and is_damage(error):
+            raise DamagedError(str(error)) from error
+        raise
+    return database
+
+
+def _create(path: Path) -> None:
+    """Under another name first, so that a file without tables always means damage."""
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    with closing(sqlite3.connect(draft)) as database:
+        database.executescript(_SCHEMA)
+    for ending in ("-wal", "-shm"):
+        Path(f"{path}{ending}").unlink(missing_ok=True)
+    draft.rename(path)
+
+
+def set_aside(state_dir: Path) -> Path:
+    """Keeps the damaged file, in place of the one before."""
+    aside = state_dir / f"{FILE_NAME}.damaged"
+    for ending in ("-wal", ""):
+        if (part := state_dir / f"{FILE_NAME}{ending}").exists():
+            part.replace(f"{aside}{ending}")
+    return aside
+
+
+@contextmanager
+def reading(state_dir: Path) -> Iterator[sqlite3.Connection]:
+    """A device that has never run reads as an empty database."""
+    path = state_dir / FILE_NAME
+    try:
+        exists = path.exists()
+        with closing(
+            sqlite3.connect(f"{path.as_uri()}?mode=ro" if exists else ":memory:", uri=True)
+        ) as database:
+            if not exists:
+                database.executescript(_SCHEMA)
+            _check_version(database, path)
+            yield database
+    except (sqlite3.Error, PermissionError, DamagedError) as error:
+        raise UserError(f"{path} cannot be read: {error}") from None
+
+
+def _check_version(database: sqlite3.Connection, path: Path) -> None:
+    version = database.execute("PRAGMA user_version").fetchone()[0]
+    if version == 0:
+        raise DamagedError("it is empty")
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format {version}, from a newer edgeguard; this one reads {FORMAT_VERSION}"
+        )

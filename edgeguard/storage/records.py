@@ -1,0 +1,99 @@
+"""What is written to the database and read back."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+Statement = tuple[str, tuple[Any, ...]]
+
+_MAX_ROWS = {"events": 200_000, "spans": 3_000_000, "runs": 100_000}
+_PAGE_ROWS = 500
+
+
+@dataclass
+class Span:
+    """What became of one camera's frames over a stretch of time."""
+
+    camera: str
+    from_s: float
+    to_s: float
+    inspected: dict[str, int] = field(default_factory=dict)
+    missed: dict[str, int] = field(default_factory=dict)
+    lighter: int = 0
+    blind: str | None = None
+
+
+def add_event(event_id: str, unix_s: float, message: str, *, undelivered: bool) -> Statement:
+    return "INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?)", (event_id, unix_s, message, undelivered)
+
+
+def mark_delivered(event_id: str) -> Statement:
+    return "UPDATE events SET undelivered = 0 WHERE id = ?", (event_id,)
+
+
+def add_span(run_id: str, span: Span) -> Statement:
+    counts = json.dumps(span.inspected), json.dumps(span.missed), span.lighter
+    values = (run_id, span.camera, span.from_s, span.to_s, *counts, span.blind)
+    return "INSERT INTO spans VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values
+
+
+def start_run(run_id: str, unix_s: float) -> Statement:
+    return "INSERT OR IGNORE INTO runs VALUES (NULL, ?, ?, NULL)", (run_id, unix_s)
+
+
+def stop_run(run_id: str, unix_s: float) -> Statement:
+    return "UPDATE runs SET stopped_unix_s = ? WHERE run_id = ?", (unix_s, run_id)
+
+
+def save_document(name: str, document: object) -> Statement:
+    return "INSERT OR REPLACE INTO documents VALUES (?, ?)", (name, json.dumps(document))
+
+
+def prune(before_unix_s: float) -> list[Statement]:
+    by_age: list[Statement] = [
+        ("DELETE FROM events WHERE unix_s < ? AND NOT undelivered", (before_unix_s,)),
+        ("DELETE FROM spans WHERE to_unix_s < ?", (before_unix_s,)),
+    ]
+    return by_age + [
+        (f"DELETE FROM {table} WHERE position <= (SELECT max(position) FROM {table}) - ?", (most,))
+        for table, most in _MAX_ROWS.items()
+    ]
+
+
+def read_document(database: sqlite3.Connection, name: str) -> Any:
+    row = database.execute("SELECT json FROM documents WHERE name = ?", (name,)).fetchone()
+    return json.loads(row[0]) if row else None
+
+
+def read_undelivered(database: sqlite3.Connection) -> Iterator[tuple[str, str]]:
+    return database.execute("SELECT id, message FROM events WHERE undelivered ORDER BY position")
+
+
+def read_events(database: sqlite3.Connection, since_unix_s: float | None = None) -> Iterator[str]:
+    """Oldest first, a page at a time, so that a reader left in a pager holds no lock."""
+    query = "SELECT position, message FROM events WHERE position > ? AND unix_s >= ? ORDER BY 1 LIMIT ?"
+    position = 0
+    while page := database.execute(query, (position, since_unix_s or 0, _PAGE_ROWS)).fetchall():
+        position = page[-1][0]
+        yield from (message for _, message in page)
+
+
+def read_spans(database: sqlite3.Connection, camera: str, since_s: float, until_s: float) -> Iterator[Span]:
+    query = """SELECT from_unix_s, to_unix_s, inspected, missed, lighter, blind FROM spans
+        WHERE camera = ? AND to_unix_s >= ? AND from_unix_s <= ? ORDER BY from_unix_s, position"""
+    for from_s, to_s, inspected, missed, lighter, blind in database.execute(
+        query, (camera, since_s, until_s)
+    ):
+        yield Span(camera, from_s, to_s, json.loads(inspected), json.loads(missed), lighter, blind)
+
+
+def read_cameras(database: sqlite3.Connection, since_s: float, until_s: float) -> list[str]:
+    query = "SELECT DISTINCT camera FROM spans WHERE to_unix_s >= ? AND from_unix_s <= ?"
+    return [camera for (camera,) in database.execute(query, (since_s, until_s))]
+
+
+def read_runs(database: sqlite3.Connection) -> list[tuple[float, float | None]]:
+    """When each run started and, if it did so cleanly, stopped."""
+    return database.execute("SELECT started_unix_s, stopped_unix_s FROM runs ORDER BY position").fetchall()
