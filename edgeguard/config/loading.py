@@ -51,6 +51,13 @@ class ConfigFile:
     def problem(self, key: KeyPath, cause: str) -> str:
         return _problem(self.path, self.text, key, cause)
 
+    def model_problem(self, rung: int, setting: str, cause: str) -> str:
+        if setting == "path" and self.config.models[rung].path is None:
+            setting = "detector"
+        return self.problem(
+            ("inference", setting) if setting == "provider" else ("models", rung, setting), cause
+        )
+
 
 def load_config(path: Path, *, needs_secrets: bool = True) -> ConfigFile:
     text = _read(path)
