@@ -1,0 +1,53 @@
+"""The entry point. Only the chosen command's module is imported, which keeps the supervisor small."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from edgeguard import __version__
+from edgeguard.errors import NotRunningError, UserError
+from edgeguard.redaction import redact
+
+COMMANDS = {
+    "demo": "run the whole system on a simulated wafer line",
+    "check": "validate a config and its models",
+    "detect": "run one model on an image, a folder or a video",
+    "run": "inspect, heal and report until stopped",
+    "status": "show how the running service is doing",
+    "watch": "stream the running service's results",
+    "events": "list what has happened",
+    "coverage": "show what was inspected, by which model, and what was not",
+    "telemetry": "show device readings",
+    "replay": "run the playbook on a recorded trace",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="edgeguard", description="Keeps a camera inspection line inspecting."
+    )
+    parser.add_argument("--version", action="version", version=f"edgeguard {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if arguments[:1] == [name]:
+            module = importlib.import_module(f"edgeguard.cli.{name}")
+            command.description = module.__doc__
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(arguments or ["--help"])
+    try:
+        code: int = args.run(args)
+        sys.stdout.flush()
+    except (UserError, NotRunningError) as error:
+        print(f"edgeguard: {redact(str(error))}", file=sys.stderr)
+        return 2 if isinstance(error, UserError) else 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    return code

@@ -1,0 +1,53 @@
+"""Show the running service's status and latest metrics. Exits 1 if it is not running."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from edgeguard.cli import arguments, client
+from edgeguard.cli.text import say, shown
+from edgeguard.config.loading import load_config
+from edgeguard.units import format_size
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_config(parser)
+    arguments.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    status = client.ask(load_config(args.config, needs_secrets=False).config, "status")
+    if args.json:
+        print(json.dumps(status, ensure_ascii=False))
+    else:
+        for line in _lines(status, status["metrics"]):
+            say(line)
+    return 0
+
+
+def _lines(status: dict[str, Any], metrics: dict[str, Any]) -> Iterator[str]:
+    def number(key: str, unit: str = "", source: dict[str, Any] = metrics) -> str:
+        return shown(source[key], lambda value: f"{value:.1f}{unit}")
+
+    yield f"{status['device']}: {status['state'].replace('_', ' ')}. {status['message']}"
+    yield from (f"  warning  {message}" for message in status["anomalies"])
+    if status["model"] is not None:
+        standby = f", standby {status['standby_pid']}" if status["standby_pid"] else ""
+        yield f"  model    {status['model']} on {status['provider']} (worker {status['worker_pid']}{standby})"
+    yield "  latency  " + ", ".join(
+        f"P{rank} {number(f'latency_p{rank}_ms', ' ms')}" for rank in (50, 90, 95, 99)
+    )
+    counts = (
+        f"{metrics[f'frames_{kind}']} {kind.replace('_', ' ')}"
+        for kind in ("inspected", "missed", "in_flight")
+    )
+    yield f"  frames   {metrics['frames_captured']} captured = {' + '.join(counts)}"
+    yield f"  memory   {shown(metrics['rss_bytes'], format_size)} in the worker"
+    load = f"CPU {number('cpu_percent', '%')}, GPU {number('gpu_percent', '%')}"
+    yield f"  device   {load}, temperature {number('temp_c', ' °C')}"
+    for name, camera in status["cameras"].items():
+        share = metrics["cameras"][name]
+        state = camera["state"].replace("_", " ") + (f" ({camera['reason']})" if camera["reason"] else "")
+        rates = f"{number('inspected_fps', '', share)} of {number('captured_fps', '', share)} FPS"
+        yield f"  camera   {name}: {state}, {rates} inspected"

@@ -1,0 +1,36 @@
+"""Messages as lines for a person at a terminal."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
+
+
+def say(line: str) -> None:
+    """A label or a file's name may hold control characters, which must not reach the terminal."""
+    print("".join(each if each.isprintable() else "?" for each in line), flush=True)
+
+
+def local_time(ts: str, *, date: bool = True) -> str:
+    moment = datetime.fromisoformat(ts).astimezone()
+    return f"{moment:%Y-%m-%d %H:%M:%S}" if date else f"{moment:%H:%M:%S.%f}"[:-3]
+
+
+def shown(value: float | None, form: Callable[[float], str]) -> str:
+    return "unknown" if value is None else form(value)
+
+
+def result_line(result: Mapping[str, Any]) -> str:
+    frame = f"{result['camera']} #{result['seq']}" + (
+        f" {result['frame_name']}" if result["frame_name"] else ""
+    )
+    if result["result"] == "not_inspected":
+        return f"{frame}: NOT INSPECTED ({result['reason']})"
+    counts = Counter(detection["label"] for detection in result["detections"])
+    found = ", ".join(f"{count} {label}" for label, count in counts.most_common()) or "clear"
+    more = " and more" if result["truncated"] else ""
+    return f"{frame}: {found}{more} ({result['model']}, {result['latency_ms']:.1f} ms)"
+
+
+def event_line(event: Mapping[str, Any]) -> str:
+    return f"{local_time(event['ts'])}  {event['severity']:<8}  {event['kind']:<16}  {event['message']}"

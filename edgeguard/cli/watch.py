@@ -1,0 +1,34 @@
+"""Stream the running service's results, one a frame. No broker is needed."""
+
+import argparse
+import json
+import sys
+from contextlib import suppress
+
+from edgeguard.cli import arguments, client
+from edgeguard.cli.text import local_time, result_line, say
+from edgeguard.config.loading import load_config
+from edgeguard.errors import NotRunningError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_config(parser)
+    arguments.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    config = load_config(args.config, needs_secrets=False).config
+    try:
+        for line in client.stream(config, "watch"):
+            if args.json:
+                print(line, flush=True)
+            else:
+                result = json.loads(line)
+                say(f"{local_time(result['ts'], date=False)}  {result_line(result)}")
+    except KeyboardInterrupt:
+        return 0
+    with suppress(NotRunningError):
+        client.ask(config, "status")
+        print("edgeguard: cut off, since results were not read as fast as they came", file=sys.stderr)
+        return 1
+    return 0
