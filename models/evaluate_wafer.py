@@ -18,6 +18,8 @@ from edgeguard.modelspec import ModelSpec, Row
 from edgeguard_sim.wafer import LABELS, Defect, Wafer
 
 MATCH_IOU = 0.5
+# Clear of the training seeds, and of those under 1000, on which the recipe was tuned.
+FIRST_SEED = 1000
 
 
 @dataclass
@@ -97,7 +99,7 @@ def _print_report(name: str, tally: Tally) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", type=Path, help="ONNX files (default: the two that are shipped)")
-    parser.add_argument("--seeds", type=int, default=50, help="how many wafers, from seed 0")
+    parser.add_argument("--seeds", type=int, default=50, help="how many wafers")
     parser.add_argument("--frames", type=int, default=60, help="frames of each wafer")
     parser.add_argument("--size", type=int, nargs=2, default=(1280, 720), metavar=("WIDTH", "HEIGHT"))
     parser.add_argument("--brightness", type=float, default=1.0, help="a factor on every pixel")
@@ -111,7 +113,7 @@ def main() -> None:
             detector = load_detector(ModelSpec(name=path.stem, path=path, provider="cpu", threads=1))
         except UserError as error:
             parser.error(str(error))
-        wafers = (Wafer(seed, width, height) for seed in range(args.seeds))
+        wafers = (Wafer(FIRST_SEED + number, width, height) for number in range(args.seeds))
         _print_report(path.name, evaluate(detector, wafers, args.frames, args.brightness))
 
 
