@@ -37,6 +37,8 @@ def _naming(path: Path) -> Iterator[None]:
         yield
     except ModelError as error:
         raise ModelError(f"{path}: {error}", error.key) from error
+    except (OSError, MemoryError) as error:
+        raise ModelError(f"{path}: {type(error).__name__}: {error}") from error
 
 
 class OnnxDetector:

@@ -102,16 +102,16 @@ class Canvas:
         return planes
 
     def _normalise(self, planes: Array, target: Array) -> None:
-        recipe = self._recipe
         for channel, (plane, out) in enumerate(zip(planes, target, strict=True)):
             if out.dtype == np.float16:
                 # Arithmetic in float16 is slow, so the 256 answers are looked up as raw bits.
                 cv2.LUT(plane, self._half_tables[channel], out.view(np.uint16))
                 continue
-            if recipe.mean[channel]:
-                plane = np.subtract(plane, recipe.mean[channel], out=out, dtype=np.float32)
-            # A true division gives the training code's very bits; multiplying by 1/255 does not.
-            np.divide(plane, recipe.deviation[channel], out=out, dtype=np.float32)
+            # Widens and scales in one pass. The second weight is what float32 drops from the first:
+            # with it the result has the same bits as the training code's division.
+            gain = 1 / self._recipe.deviation[channel]
+            rounded, offset = float(np.float32(gain)), -self._recipe.mean[channel] * gain
+            cv2.addWeighted(plane, rounded, plane, gain - rounded, offset, out, cv2.CV_32F)
 
     def _pad(self, slot: int, placement: Placement) -> None:
         """Only the margins, so that cameras of different shapes can take turns cheaply."""

@@ -105,7 +105,7 @@ def _enliven(model, input_shape):
             module.weight.fill_(0.3)  # Keeps SiLU near linear, so that rounding errors do not grow.
 
     def rescale(layer, inputs, output, mean, reach):
-        """Put each channel within `reach` of `mean`, so that some scores pass and none saturates into ties."""
+        """Put each channel within `reach` of `mean`, so that some scores pass and none saturates."""
         centre = output.mean(dim=(0, 2, 3))
         gain = reach / (output - centre[:, None, None]).abs().amax(dim=(0, 2, 3))
         layer.weight *= gain[:, None, None, None]
