@@ -10,7 +10,7 @@ from edgeguard.units import format_size
 
 LEAKS: tuple[Cause, ...] = ("host_memory_leak", "gpu_memory_leak")
 UNKNOWN = Finding("unknown", "")
-SLOW_RATE = 0.75  # of the usual frames a second
+SLOW_RATE = 0.8  # of the usual frames a second
 
 _SLOW_CLOCK = 0.8
 _BUSY_CPU_PERCENT = 85.0

@@ -14,7 +14,7 @@ from edgeguard.units import format_duration
 
 KEY = "degradation"
 LASTS_S = 10.0
-RECOVERED_RATE = 0.85
+RECOVERED_RATE = 0.88
 _LONGEST_CALM_S = 600.0
 _OLD_DRIFT_S = 300.0
 
