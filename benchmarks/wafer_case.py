@@ -26,13 +26,14 @@ def simulate(seed: int, *, guarded: bool) -> Run:
     run, started_s = Run(wafer_line(seed, guarded=guarded)), time.process_time()
     working = (seen for seen in play(run.line) if seen.latencies_ms)
     for hour, group in groupby(working, key=lambda seen: min(seen.t_s // 3600, 21 * 24 - 1)):
-        seen = list(group)
+        everything = list(group)
+        seen = list({each.t_s // 30: each for each in everything}.values())  # short steps must not weigh more
         run.days.append((hour + 1) / 24)
         run.hours.append(
             (
                 percentile((latency_ms for each in seen for latency_ms in each.latencies_ms), 95) or 0,
                 fmean(each.inspected_fps or 0 for each in seen),
-                max(each.reading.rss_bytes or 0 for each in seen) / 1e9,
+                max(each.reading.rss_bytes or 0 for each in everything) / 1e9,
                 fmean(each.reading.gpu_percent or 0 for each in seen),
             )
         )

@@ -128,7 +128,7 @@ def _neighbour_on_full_cpu(scene: Scene) -> Finding | None:
 
 def _bandwidth(scene: Scene) -> Finding | None:
     slow_clock = scene.fell("emc_clock_hz", to_share=_SLOW_CLOCK) and scene.rose("emc_percent", to=0, by=5)
-    if not (slow_clock or scene.rose("emc_percent", to=50, by=18)):
+    if not (slow_clock or scene.rose("emc_percent", to=30, by=18)):
         return None
     evidence = scene.figures("emc_percent", "emc_clock_hz")
     return Finding("memory_bandwidth", "the memory bus is crowded", evidence)

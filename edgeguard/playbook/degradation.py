@@ -6,7 +6,7 @@ from typing import Any
 from edgeguard.config.playbook import BaselineConfig
 from edgeguard.events import Severity
 from edgeguard.playbook import causes
-from edgeguard.playbook.anomalies import Anomalies, Finding
+from edgeguard.playbook.anomalies import Anomalies, Cause, Finding
 from edgeguard.playbook.causes import SLOW_RATE, Scene
 from edgeguard.playbook.slowness import Latency, Throughput
 from edgeguard.playbook.spell import Spell
@@ -31,6 +31,7 @@ class Degradation:
         self._slow, self._very_slow, self._few, self._off_pin, self._calm = (Spell() for _ in range(5))
         self._drift_is_old = False
         self._told_slowness = False
+        self.cause: Cause | None = None  # of a slow-down that goes on now; what was told may be older
 
     @property
     def is_slow(self) -> bool:
@@ -48,15 +49,15 @@ class Degradation:
         slow = self._slow.reached(LASTS_S, 2)
         # Lost throughput alone, with the GPU flat out, is the `gpu` class.
         slowness = slow or (self._few.reached(LASTS_S) and not gpu_pinned)
+        self.cause = self._cause(scene).cause if slowness else None
         if KEY not in anomalies:
             self._told_slowness = False
             if slowness or self._off_pin.reached(LASTS_S):
                 self._tell("warning", scene, latency, rate, slowness=slowness)
         elif self._calm.reached(calm_needed_s(anomalies.age_s(KEY, tick.t_s))):
             anomalies.clear(KEY, tick.t_s, "Latency and throughput are back to normal.")
-        elif slowness:
+        elif (cause := self.cause) is not None:
             severity = anomalies.severity(KEY) or "warning"
-            cause = self._cause(scene).cause
             first_slowness = not self._told_slowness and cause != anomalies.cause(KEY)
             if severity == "warning" and slow and self._very_slow.reached(self._config.for_s, 2):
                 self._tell("critical", scene, latency, rate, slowness=True)

@@ -1,5 +1,6 @@
 """Diagnosis: shows each second to the four kinds of anomaly, and teaches the baseline the healthy ones."""
 
+from collections import deque
 from dataclasses import replace
 
 from edgeguard.config.playbook import PlaybookConfig
@@ -34,7 +35,13 @@ class Diagnosis:
 
     @property
     def slowdown_cause(self) -> Cause | None:
-        return self.anomalies.cause(degradation.KEY)
+        return self._degradation.cause
+
+    @property
+    def camera_explains_latency(self) -> bool:
+        """Without a baseline there is no telling what the model did before the camera slowed."""
+        has_baseline = self._baselines[self._rung].latency_ms.learned_s >= self._config.min_history_s
+        return has_baseline and self.slowdown_cause == "slow_camera"
 
     @property
     def gpu_cause(self) -> Cause | None:
@@ -68,6 +75,7 @@ class Diagnosis:
         self._window = LatencyWindow(self._config.warn_at)
         self._degradation = degradation.Degradation(self._config, self.anomalies)
         self._gpu = gpu.Gpu(self.anomalies)
+        self._unproven: deque[tuple[Tick, Latency | None, Throughput | None]] = deque(maxlen=16)
         self._jitter.forget_burst()
 
     def _judge(self, tick: Tick, baseline: Baseline) -> None:
@@ -88,8 +96,14 @@ class Diagnosis:
             self._end_incident(by_itself=True)
         if latency is not None:
             self._jitter.judge(scene, latency, degradation_suspected=self._degradation.is_suspected)
-        if self._is_healthy(tick):
-            self._learn(tick, baseline, latency, rate)
+        if not self._is_healthy(tick):
+            self._unproven.clear()
+            return
+        # The first slow frames of an incident come before any suspicion, so they wait for a good one.
+        self._unproven.append((tick, latency, rate))
+        if latency is None or not latency.newest_is_over(self._config.warn_at):
+            while self._unproven:
+                self._learn(baseline, *self._unproven.popleft())
 
     def _end_incident(self, *, by_itself: bool) -> None:
         baseline = self._baselines[self._rung]
@@ -107,7 +121,7 @@ class Diagnosis:
         return True
 
     def _learn(
-        self, tick: Tick, baseline: Baseline, latency: Latency | None, rate: Throughput | None
+        self, baseline: Baseline, tick: Tick, latency: Latency | None, rate: Throughput | None
     ) -> None:
         baseline.learn_signals(tick.signals, tick.versions, tick.step_s)
         if tick.latencies_ms:

@@ -15,7 +15,7 @@ _SMALLEST_PART = 0.3  # of the mean rate, in each part of the window
 _GROWTH_OVER_NOISE = 7.0
 _STOPPED_BUCKETS = 5
 _STOPPED_UNDER = 0.05  # of the rate
-_PEAK_KEPT_S = 8 * 86_400
+_PEAK_KEPT_S = 8 * 86_400  # since it was last reached
 _LONG_EPISODE_S = 600.0
 
 # The least growth that matters, given the reading and the length of the window.
@@ -47,6 +47,8 @@ class _Scale:
         times, values = zip(*lows, strict=True)
         marks = [(times[at], min(values[at : at + 3])) for at in (0, 3, 6, 9, 11)]
         if any(b[1] - a[1] < _SMALLEST_PART * total * (b[0] - a[0]) / span_s for a, b in pairwise(marks)):
+            return None
+        if max(b - a for a, b in pairwise(values)) > total / 2:
             return None
         rate, offset = linear_regression(times, values)
         noise = (sum((value - offset - rate * t_s) ** 2 for t_s, value in lows) / (_BUCKETS - 2)) ** 0.5
@@ -93,6 +95,9 @@ class Growth:
                 self._rates[index] = rate
             elif index in self._rates and scale.has_stopped(self._rates[index]):
                 del self._rates[index]
+        self._follow_peak(t_s, value, was_growing=was_growing)
+
+    def _follow_peak(self, t_s: float, value: float, *, was_growing: bool) -> None:
         if self._rates:
             if not was_growing:
                 self._since_s, self._highest = t_s, value
@@ -101,6 +106,8 @@ class Growth:
                 self._given_back(t_s)
         elif was_growing:
             self._peak = (t_s, self._highest)
+        elif self._peak is not None and abs(value - self._peak[1]) < self._matters(value, 0):
+            self._peak = (t_s, self._peak[1])
 
     def _given_back(self, t_s: float) -> None:
         """After long growth that is a restart in a trace, and the next rise counts again."""
@@ -111,4 +118,4 @@ class Growth:
     def _is_new_ground(self, t_s: float, value: float) -> bool:
         if self._peak is None or t_s - self._peak[0] > _PEAK_KEPT_S:
             return True
-        return min(self._recent) > self._peak[1] or value > self._peak[1] + 2 * self._matters(value, t_s)
+        return value > self._peak[1] + self._matters(value, 0)

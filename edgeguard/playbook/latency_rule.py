@@ -10,6 +10,7 @@ from edgeguard.playbook.orders import Orders
 from edgeguard.units import format_duration
 
 _LONGEST_WAIT_FOR_CAMERA_S = 300.0
+_RESTORE_SHOWS_S = 2.0  # until then, latencies are those of frames from before
 # With a shorter `for`, a fresh worker could not show its effect before the switch is due.
 _SHORTEST_FOR_WITH_CURE_S = 30.0
 
@@ -20,6 +21,7 @@ class LatencyRule:
         self._orders = orders
         self._diagnosis = diagnosis
         self.limit_ms = round(config.p95_above_s * 1000, 6) if config.p95_above_s else None
+        self._restoring_at_s = float("-inf")
         self.start_afresh()
 
     def start_afresh(self) -> None:
@@ -31,6 +33,8 @@ class LatencyRule:
         return self._breach is not None and self._breach.is_over
 
     def add(self, seen: Observation) -> None:
+        if any(camera.restoring for camera in seen.cameras):
+            self._restoring_at_s = seen.t_s
         if self._breach is not None:
             self._breach.add(seen.t_s, seen.latencies_ms)
 
@@ -43,11 +47,11 @@ class LatencyRule:
         if not breach.has_lasted(breach.for_s):
             return self._cure_leak(breach)
         # Putting a camera back costs no accuracy, so it has the first go.
-        restoring = any(camera.restoring for camera in seen.cameras)
+        restoring = seen.t_s - self._restoring_at_s < _RESTORE_SHOWS_S
         if restoring and not breach.has_lasted(breach.for_s + _LONGEST_WAIT_FOR_CAMERA_S):
             return []
         # Clocks fall when frames are scarce. That costs no frames, and a lighter model would not mend it.
-        if self._diagnosis.slowdown_cause == "slow_camera":
+        if self._diagnosis.camera_explains_latency:
             return []
         lighter = orders.ladder.lighter_than(orders.rung, seen.t_s)
         if lighter is None and orders.has_alarmed("latency"):

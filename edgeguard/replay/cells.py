@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 
@@ -9,17 +10,25 @@ from dateutil import parser
 
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=timezone.utc)
-_NO_READING = frozenset(("", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"))
+_NO_READING = frozenset(("", "-", "–", "—", "na", "n/a", "nan", "null", "none"))
 _PADDING = re.compile(r"[\s'’%]")
+_UNIT_BY_ENDING = {"_ms": "ms", "t_s": "s", "_fps": "fps", "_bytes": "b", "_c": "°c"}
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{2,3}})*\{mark}\d{{3}}") for mark in ".,"}
 _DAY_AND_MONTH = re.compile(r"\s*(\d{1,2})([/.-])(\d{1,2})\2\d{2}")
 _OTHER = {".": ",", ",": "."}
 
 
-def decimal_mark_in(cell: str) -> str | None:
+def bare(cell: str, column: str) -> str:
+    """Without padding, or the unit that the column's name gives already."""
+    text = _PADDING.sub("", unicodedata.normalize("NFKC", cell)).replace("−", "-").lower()
+    unit = next((unit for ending, unit in _UNIT_BY_ENDING.items() if column.endswith(ending)), "")
+    return text.removesuffix(unit)
+
+
+def decimal_mark_in(cell: str, column: str) -> str | None:
     """None unless the number shows it: 1,234 may be about one, or over a thousand."""
-    text = _PADDING.sub("", cell)
+    text = bare(cell, column)
     marks = re.findall(r"[.,]", text)
     if not marks or _EITHER.fullmatch(text) or not re.fullmatch(r"[-+\d.,eE]+", text):
         return None
@@ -27,11 +36,11 @@ def decimal_mark_in(cell: str) -> str | None:
     return _OTHER[last] if marks.count(last) > 1 else last
 
 
-def number(cell: str, decimal_mark: str | None) -> float | None:
+def number(cell: str, column: str, decimal_mark: str | None) -> float | None:
     text = cell
     if not text.replace(".", "", 1).isdecimal() or decimal_mark == ",":  # nearly all cells skip this
-        text = _PADDING.sub("", cell).replace("−", "-")
-        if text.lower() in _NO_READING:
+        text = bare(cell, column)
+        if text in _NO_READING or text.startswith("#"):  # a formula's error, such as #DIV/0!
             return None
         if decimal_mark is None and "," in text:
             raise ValueError("may have a decimal comma or a thousands comma; save it with a decimal point")
@@ -44,7 +53,7 @@ def number(cell: str, decimal_mark: str | None) -> float | None:
     with suppress(ValueError):
         if math.isfinite(value := float(text)) and abs(value) < 1e15:
             return value
-    raise ValueError("is not a number")
+    raise ValueError("is not a number in the column's unit")
 
 
 def needs_date_order(cell: str) -> bool:
@@ -66,7 +75,7 @@ def moment(cell: str, decimal_mark: str | None, *, day_first: bool | None) -> da
         raise ValueError("may have the day or the month first; say which with --date-order")
     try:
         if re.fullmatch(r"[\d.,]+", text):
-            return _from_number(number(text, decimal_mark) or 0.0)
+            return _from_number(number(text, "ts", decimal_mark) or 0.0)
         try:
             found = datetime.fromisoformat(text.replace("Z", "+00:00"))
         except ValueError:  # dateutil is fifty times slower, so it comes second

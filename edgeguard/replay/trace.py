@@ -90,14 +90,14 @@ class Trace:
             self._line += 1
             if len(line) == _LONGEST_LINE:
                 raise self._problem(f"a line may be {_LONGEST_LINE} characters at most; is this a CSV file?")
+            if "\0" in line:
+                raise self._problem("this is not UTF-8 text; save the trace as CSV UTF-8")
             yield line
 
     def _find_header(self) -> tuple[int, str, list[str]]:
         for line in islice(self._lines(), _LINES_ABOVE_HEADER):
             for delimiter in ",;\t|":
-                header = next(
-                    csv.reader([line.replace("\0", "?")], delimiter=delimiter, skipinitialspace=True)
-                )
+                header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
                 if len(header) > 1 and any(_column_name(cell) in _TIME_COLUMNS for cell in header):
                     return self._line, delimiter, header
         raise UserError(
@@ -109,7 +109,11 @@ class Trace:
         lines, width = islice(self._lines(), self._header_line, None), len(self._header)
         try:
             for row in csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True):
-                if not "".join(row).strip() or row == self._header or re.match(r"#(?!N/A)", row[0]):
+                if (
+                    not "".join(row).strip()
+                    or row == self._header
+                    or re.match(r"#(?![A-Z/0]+[!?]?$)", row[0])
+                ):
                     continue
                 if "".join(row[width:]).strip():
                     raise self._problem("this row has more cells than the header; is a comma in a number?")
@@ -118,9 +122,10 @@ class Trace:
             raise self._problem(f"not valid CSV: {error}") from None
 
     def _find_decimal_mark(self) -> str | None:
-        columns = [*self._values.values(), *(() if self._t_s is None else (self._t_s,))]
+        columns = self._values | ({} if self._t_s is None else {"t_s": self._t_s})
         rows = islice(self._cells(), _ROWS_SEARCHED_FOR_DECIMAL_MARK)
-        return next(filter(None, (cells.decimal_mark_in(row[at]) for row in rows for at in columns)), None)
+        marks = (cells.decimal_mark_in(row[at], name) for row in rows for name, at in columns.items())
+        return next(filter(None, marks), None)
 
     def _find_day_first(self) -> bool | None:
         if self._ts is not None:
@@ -132,7 +137,7 @@ class Trace:
 
     def _number(self, name: str, cell: str) -> float | None:
         try:
-            value = cells.number(cell, self._decimal_mark)
+            value = cells.number(cell, name, self._decimal_mark)
         except ValueError as error:
             raise self._problem(f"{name}: {cell[:40]!r} {error}") from None
         if value is not None and value < 0 and name not in ("t_s", "temp_c"):
