@@ -64,8 +64,9 @@ def _run_to_the_end(parent: Parent, work: Callable[[], None]) -> NoReturn:
     except (EOFError, ConnectionError):
         pass
     except Exception as error:
-        traceback.print_exc()
         known = isinstance(error, ModelError)
+        if not known:
+            traceback.print_exc()
         parent.send(ModelFault(str(error) if known else repr(error), getattr(error, "key", "path")))
     finally:
         sys.stderr.flush()

@@ -1,0 +1,22 @@
+"""Camera plug-ins for tests."""
+
+import itertools
+
+import numpy as np
+
+from edgeguard.camera import Camera, Frame
+from edgeguard.capture.sources.pacing import Pacer
+
+
+class Numbered(Camera):
+    """Each picture is filled with its frame id, modulo 100, so a result shows which picture it came from."""
+
+    def __init__(self, request):
+        self._request = request
+
+    def frames(self):
+        request, pacer = self._request, Pacer(self._request.fps)
+        for frame_id in itertools.islice(itertools.count(), request.options.get("frames")):
+            pacer.wait()
+            value = 255 if frame_id == request.options.get("white_frame") else frame_id % 100
+            yield Frame(np.full((request.height, request.width, 3), value, np.uint8), frame_id)
