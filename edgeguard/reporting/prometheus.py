@@ -1,0 +1,252 @@
+"""`/metrics` for Prometheus. A scrape has its own thread, and the supervisor never waits for one."""
+
+import os
+import re
+import socket
+import socketserver
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
+from typing import Any, get_args
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from edgeguard.errors import UserError
+from edgeguard.events import EventKind, Report, Severity
+from edgeguard.reporting.codes import STATE_CODES, MissReason
+from edgeguard.reporting.messages import Metrics, Status
+from edgeguard.reporting.results import FrameRecord, Inspection
+
+_BUCKETS_S = (
+    *(0.002, 0.005, 0.01, 0.015, 0.02, 0.025, 0.03, 0.04, 0.05, 0.06, 0.08),
+    *(0.1, 0.125, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2.5, 5, 15),
+)
+MAX_MODELS = 32  # a ladder has at most 16, but a new config may bring new names
+MAX_SCRAPERS = 8
+_SCRAPE_WITHIN_S = 10.0
+_ADDRESS = re.compile(r"(?:(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]*)):)?(?P<port>[0-9]{1,5})")
+
+# A field of the metrics message: its name here, the factor to the base unit, and the help text.
+_GAUGES: dict[str, tuple[str, float, str]] = {
+    "frames_in_flight": ("frames_in_flight", 1, "Frames captured whose result is not yet known."),
+    "latency_limit_ms": ("latency_limit_seconds", 1e-3, "The playbook's limit on P95 latency."),
+    "first_result_s": ("first_result_seconds", 1, "From the service's start to its first inspected frame."),
+    "rss_bytes": ("worker_resident_memory_bytes", 1, "The worker's resident memory, less the shared ring."),
+    "rss_limit_bytes": ("worker_memory_limit_bytes", 1, "The worker is restarted before it has this much."),
+    "vms_bytes": ("worker_virtual_memory_bytes", 1, "The worker's virtual memory."),
+    "gpu_memory_bytes": ("worker_gpu_memory_bytes", 1, "The worker's GPU memory."),
+    "open_fds": ("worker_open_fds", 1, "The worker's open descriptors."),
+    "threads": ("worker_threads", 1, "The worker's threads."),
+    "cpu_percent": ("cpu_busy_ratio", 0.01, "The device's CPU load."),
+    "iowait_percent": ("cpu_iowait_ratio", 0.01, "The share of CPU time spent waiting for I/O."),
+    "mem_available_bytes": ("memory_available_bytes", 1, "The device's available memory."),
+    "swap_used_bytes": ("swap_used_bytes", 1, "Swap in use."),
+    "disk_free_bytes": ("disk_free_bytes", 1, "Free space for the state folder."),
+    "gpu_percent": ("gpu_busy_ratio", 0.01, "The GPU's load."),
+    "gpu_clock_hz": ("gpu_clock_hertz", 1, "The GPU's clock."),
+    "emc_percent": ("memory_controller_busy_ratio", 0.01, "The memory controller's load."),
+    "temp_c": ("temperature_celsius", 1, "The hottest sensor."),
+    "thermal_throttling": ("thermal_throttling", 1, "1 while heat holds the clocks down."),
+    "power_throttling": ("power_throttling", 1, "1 while the power supply holds the clocks down."),
+    "power_w": ("power_watts", 1, "The device's power draw."),
+}
+
+
+class Exporter:
+    def __init__(self, listen: str, device: str, cameras: Sequence[str]) -> None:
+        self._listen, self._device, self._cameras = listen, device, tuple(cameras)
+        self._server: _Server | None = None
+        self._latest: tuple[Status, Metrics, float] | None = None
+        self._models: set[str] = set()
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        # Not registered themselves: `collect` passes them on, with the device's name.
+        common: dict[str, Any] = {"namespace": "edgeguard", "registry": None}
+        self._inspected = Counter(
+            "frames_inspected", "Frames inspected.", ["camera", "model", "result"], **common
+        )
+        self._missed = Counter("frames_missed", "Frames not inspected.", ["camera", "reason"], **common)
+        self._lighter = Counter(
+            "frames_by_lighter_model", "Frames a lighter rung took.", ["camera"], **common
+        )
+        self._events = Counter("events", "Events raised.", ["kind", "severity"], **common)
+        common["buckets"] = _BUCKETS_S
+        self._latency = Histogram(
+            "latency_seconds", "Preprocessing, inference and postprocessing.", ["camera", "model"], **common
+        )
+        self._age = Histogram("frame_age_seconds", "From capture to result.", ["camera"], **common)
+        self._begin_at_zero()
+        self._registry.register(self)
+
+    def start(self) -> None:
+        self._server = _Server(listen_on(self._listen), self._registry)
+        threading.Thread(target=self._server.serve_forever, name="prometheus", daemon=True).start()
+
+    def stop(self) -> None:
+        if self._server is not None:
+            self._server.socket.shutdown(socket.SHUT_RDWR)  # wakes its thread at once
+            self._server.shutdown()
+            self._server.server_close()
+            self._server = None
+
+    def result(self, frame: FrameRecord) -> None:
+        outcome = frame.outcome
+        if not isinstance(outcome, Inspection):
+            self._missed.labels(frame.camera, outcome).inc()
+            return
+        model = self._model_label(outcome.model)
+        self._inspected.labels(frame.camera, model, "detected" if outcome.found.rows else "clear").inc()
+        self._latency.labels(frame.camera, model).observe(outcome.latency_ms / 1000)
+        if outcome.lighter:
+            self._lighter.labels(frame.camera).inc()
+        if frame.captured_s is not None:
+            self._age.labels(frame.camera).observe(time.monotonic() - frame.captured_s)
+
+    def event(self, report: Report) -> None:
+        self._events.labels(report.kind, report.severity).inc()
+
+    def update(self, status: Status, metrics: Metrics) -> None:
+        self._latest = (status, metrics, time.monotonic())
+
+    def collect(self) -> Iterator[Metric]:
+        """Called by the library, in a scraper's thread."""
+        counted = (self._inspected, self._missed, self._lighter, self._events, self._latency, self._age)
+        families = [family for each in counted for family in each.collect()]
+        if latest := self._latest:
+            families += [*_status_families(latest[0]), *_reading_families(latest[1])]
+            age_s = time.monotonic() - latest[2]
+            families.append(_gauge("update_age_seconds", "Since the supervisor last gave its status.", age_s))
+        for family in families:
+            family.samples = [
+                sample._replace(labels={"device": self._device, **sample.labels})
+                for sample in family.samples
+                if not sample.name.endswith("_created")
+            ]
+            if family.samples:
+                yield family
+
+    def _begin_at_zero(self) -> None:
+        """`increase()` cannot see the step with which a series first appears."""
+        for camera in self._cameras:
+            self._lighter.labels(camera)
+            for reason in get_args(MissReason):
+                self._missed.labels(camera, reason)
+        for kind in get_args(EventKind):
+            for severity in get_args(Severity):
+                self._events.labels(kind, severity)
+
+    def _model_label(self, model: str) -> str:
+        if model not in self._models:
+            if len(self._models) >= MAX_MODELS:
+                return "other"
+            self._models.add(model)
+            for camera in self._cameras:
+                self._inspected.labels(camera, model, "clear")
+                self._inspected.labels(camera, model, "detected")
+        return model
+
+
+def _gauge(name: str, meaning: str, value: float | None, **labels: str) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"edgeguard_{name}", meaning, labels=list(labels))
+    if value is not None:
+        family.add_metric(list(labels.values()), value)
+    return family
+
+
+def _gauges(name: str, meaning: str, label: str, values: dict[str, float | None]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"edgeguard_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        if value is not None:
+            family.add_metric([key], value)
+    return family
+
+
+def _status_families(status: Status) -> Iterator[Metric]:
+    names = ("version", "config_revision", "product", "model", "provider")
+    yield _gauge("info", "What runs.", 1, **{name: getattr(status, name) or "" for name in names})
+    yield _gauges("state", "1 for the line's state.", "state", {s: s == status.state for s in STATE_CODES})
+    yield _gauge("inspecting", "1 while frames are being inspected.", status.inspecting)
+    working: dict[str, float | None] = {
+        name: each.state != "not_inspecting" for name, each in status.cameras.items()
+    }
+    yield _gauges("camera_up", "0 while this camera's parts go uninspected.", "camera", working)
+    yield _gauge("model_rung", "The ladder's rung in use; 0 is the best.", getattr(status, "rung", None))
+    yield _gauge("open_anomalies", "Anomalies that have not cleared.", len(status.anomalies))
+    yield _gauge("clock_synced", "1 while the device's clock is synchronised.", status.clock_synced)
+
+
+def _reading_families(metrics: Metrics) -> Iterator[Metric]:
+    for field, (name, factor, meaning) in _GAUGES.items():
+        value = getattr(metrics, field, None)
+        yield _gauge(name, meaning, None if value is None else value * factor)
+    stages_s = {stage: None if ms is None else ms / 1000 for stage, ms in metrics.stage_ms.items()}
+    yield _gauges("stage_mean_seconds", "A frame's mean time in each stage, of late.", "stage", stages_s)
+    yield CounterMetricFamily(
+        "edgeguard_mqtt_messages_dropped",
+        "Results and metrics the broker did not get.",
+        metrics.messages_dropped,
+    )
+
+
+def parse_address(address: str) -> tuple[str, int]:
+    """`HOST:PORT`. A port alone means loopback."""
+    match = _ADDRESS.fullmatch(address.strip())
+    if match is None or int(match["port"]) > 65_535:
+        raise UserError(f'cannot listen on "{address}": write it as HOST:PORT, like "127.0.0.1:9464"')
+    return match["ipv6"] or match["host"] or "127.0.0.1", int(match["port"])
+
+
+def listen_on(address: str) -> socket.socket:
+    host, port = parse_address(address)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        why = os.strerror(error.errno) if error.errno and error.errno > 0 else "the host is not known"
+        raise UserError(f"cannot listen on {address}: {why}") from None
+    # Connections inherit it. Without it a reply's body waits 40 ms for the headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+class _Scrape(BaseHTTPRequestHandler):
+    server: "_Server"
+    timeout = _SCRAPE_WITHIN_S
+
+    def do_GET(self) -> None:
+        if self.path.partition("?")[0] != "/metrics":
+            self.send_error(404, "See /metrics")
+            return
+        body = generate_latest(self.server.registry)
+        self.send_response(200)
+        self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_: Any) -> None:
+        pass
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    """The library's own server has no timeout, and starts threads without limit."""
+
+    daemon_threads = True
+
+    def __init__(self, listener: socket.socket, registry: CollectorRegistry) -> None:
+        socketserver.BaseServer.__init__(self, listener.getsockname(), _Scrape)
+        self.socket, self.registry = listener, registry
+        self._open: list[socket.socket] = []
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self._open = [each for each in self._open if each.fileno() != -1] + [request]
+        if len(self._open) > MAX_SCRAPERS:  # the oldest goes, so that stuck ones cannot lock Prometheus out
+            with suppress(OSError):
+                self._open.pop(0).shutdown(socket.SHUT_RDWR)
+        super().process_request(request, client_address)
+
+    def handle_error(self, *_: Any) -> None:
+        """A scraper that hangs up is not worth a traceback, and stderr may block."""
