@@ -19,6 +19,7 @@ COMMANDS = {
     "watch": "stream the running service's results",
     "events": "list what has happened",
     "coverage": "show what was inspected, by which model, and what was not",
+    "dashboard": "serve the operators' page for a fleet",
     "telemetry": "show device readings",
     "replay": "run the playbook on a recorded trace",
 }

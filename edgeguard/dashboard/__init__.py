@@ -1,0 +1,1 @@
+"""The operators' page: an MQTT client like any other."""
