@@ -16,16 +16,16 @@ __all__ = ["Camera", "CameraRequest", "Frame"]
 
 @dataclass(frozen=True)
 class CameraRequest:
-    """One camera's table in the config."""
+    """One camera's table in the config. A `width` and `height` of 0 ask for the camera as it is."""
 
     name: str
-    source: str
+    source: str = field(repr=False)
     width: int
     height: int
     fps: float | None = None
     loop: bool = False
     triggered: bool = False
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -36,29 +36,41 @@ class Frame:
     so its buffer may be reused. None stands for a frame that arrived but cannot be read.
     `frame_id` is the camera's own counter, if it has one: ids that it skips are reported as missed.
     `name`, such as a file's name or a part's serial number, is echoed in the result as `frame_name`.
+    `predicted` marks a compressed stream's frames between key frames, which may repeat on a live scene.
     """
 
     image: "NDArray[Any] | None"
     frame_id: int | None = None
     name: str | None = None
+    predicted: bool = False
 
 
 class Camera(ABC):
-    """An open camera. After any exception edgeguard closes it and opens a new one."""
+    """An open camera, used from one thread. If `frames` raises, edgeguard closes it and opens a new one."""
 
     # True where frames keep, as files do: the next is asked for only when the last has its result.
     can_wait: bool = False
+    # True for what is played back, which can neither freeze nor run at a wrong rate.
+    is_recording: bool = False
+    # True where another size is another part of the sensor, which scaling cannot put right.
+    crops: bool = False
 
     @abstractmethod
-    def frames(self) -> Iterator[Frame]:
-        """Yield frames as they arrive. Returning means that the source has ended for good."""
+    def frames(self) -> Iterator[Frame | None]:
+        """Yield frames as they arrive. Returning means that the source has ended for good.
+
+        Yielding None while waiting for a trigger lets the settings be checked before the next part comes.
+        """
 
     def settings(self) -> Mapping[str, Any]:
-        """What the camera says of itself, such as `fps` or `exposure_us`, as JSON values."""
+        """Any of `width`, `height`, `fps`, `pixel_format`, `codec` and `controls`. Asked twice a second.
+
+        `controls` maps names to numbers, booleans or text. Leave out those under automatic control.
+        """
         return {}
 
     def restore(self, settings: Mapping[str, Any]) -> bool:
-        """Put `width`, `height` and `fps` back, between two frames. False: this camera cannot."""
+        """Put the pinned settings back, between two frames. False: this camera cannot."""
         return False
 
     def close(self) -> None:  # noqa: B027 - optional for cameras that hold nothing

@@ -5,60 +5,15 @@ import signal
 import sys
 import threading
 from multiprocessing.connection import Connection
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from edgeguard.camera import CameraRequest
+from edgeguard.capture.messages import Captured as Captured
 from edgeguard.lifetime import die_with_parent
 from edgeguard.modelspec import Found, ModelInfo, ModelSpec
 from edgeguard.ring import Ring
 
 STACK_SIGNAL = signal.SIGUSR1
 HEARTBEAT_S = 1.0
-
-
-class OpenCamera(NamedTuple):
-    request: CameraRequest
-    ring: Ring
-    free_slots: list[int]
-    on_drift: Literal["restore", "adapt", "stop"]
-    restore_command: list[str] | None
-    restore_timeout_s: float
-    bit_depth: int
-
-
-class FreeSlot(NamedTuple):
-    slot: int
-
-
-class CameraOpening(NamedTuple):
-    pass
-
-
-class CameraOpened(NamedTuple):
-    can_wait: bool
-
-
-class Captured(NamedTuple):
-    """A frame arrived. It is in `slot`, or else `missed` says why not."""
-
-    captured_s: float
-    slot: int | None
-    missed: Literal["overload", "off_pin", "unreadable"] | None = None
-    size: tuple[int, int] | None = None
-    frame_id: int | None = None
-    name: str | None = None
-    brightness: float | None = None
-    decode_ms: float | None = None
-
-
-class CameraTrouble(NamedTuple):
-    reason: Literal["unreachable", "ended"]
-    detail: str
-
-
-class Restoring(NamedTuple):
-    state: Literal["trying", "gave_up"]
-    detail: str
 
 
 class Heartbeat(NamedTuple):

@@ -7,86 +7,132 @@ import signal
 import sys
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
+from typing import Any
 
 from edgeguard.camera import Camera, Frame
+from edgeguard.capture import messages
 from edgeguard.capture.fitting import Fitter, is_same_view, size_of
-from edgeguard.capture.restoring import Restorer
-from edgeguard.capture.sources import opener_for
-from edgeguard.wire import (
-    HEARTBEAT_S,
-    CameraOpened,
-    CameraOpening,
-    CameraTrouble,
-    Captured,
-    Heartbeat,
-    OpenCamera,
-    Parent,
-)
+from edgeguard.capture.messages import Captured, RestoreTried
+from edgeguard.capture.picture import PictureCheck
+from edgeguard.capture.pins import setting_differences, tidy
+from edgeguard.capture.rate import RateMeter
+from edgeguard.capture.sources import cause_of, open_camera, opener_for
+from edgeguard.wire import HEARTBEAT_S, Heartbeat, Parent
 
 _FIRST_RETRY_S = 0.1
 _LONGEST_RETRY_S = 1.0
+_STABLE_AFTER_S = 5.0
+_SETTINGS_EVERY_S = 0.5
 _BRIGHTNESS_EVERY_S = 0.5
 _MAX_NAME_CHARACTERS = 255
 
 
 class Capture:
-    def __init__(self, parent: Parent, order: OpenCamera) -> None:
+    def __init__(self, parent: Parent, order: messages.OpenCamera) -> None:
         self._parent = parent
         self._order = order
-        self._pinned = (order.ring.width, order.ring.height)
+        self._pins = order.pins
+        self._pinned_size = (order.ring.width, order.ring.height)
         self._pictures = order.ring.map(writable=True)
         # Lowest first, so that a camera which keeps up touches only two or three slots' memory.
         self._free = sorted(order.free_slots)
         self._inbox = select.poll()
         self._inbox.register(parent, select.POLLIN)
+        self._asked: messages.RestorePins | messages.Reconnect | None = None
         self._fitter = Fitter(order.bit_depth)
-        self._restorer = Restorer(order, parent.send) if order.on_drift == "restore" else None
-        self._retry_s = _FIRST_RETRY_S
-        self._brightness_due_s = 0.0
+        self._picture_check = PictureCheck(order.picture_limits, was_black=order.was_black)
+        self._rate: RateMeter | None = None
+        self._settings: dict[str, Any] | None = None
+        self._settings_due_s = self._brightness_due_s = 0.0
         self._cpu_s = time.process_time()
 
     def run(self) -> None:
         """Returns when the source has ended for good."""
+        retry_s = _FIRST_RETRY_S
         while True:
-            self._parent.send(CameraOpening())
+            self._parent.send(messages.CameraOpening())
+            began_s = time.monotonic()
+            self._read_inbox()
+            self._asked = None  # opening does what either request asks for
             try:
-                with closing(opener_for(self._order.request.source)(self._order.request)) as camera:
-                    self._stream(camera)
+                with closing(open_camera(self._order.request)) as camera:
+                    if self._stream(camera):
+                        self._parent.send(messages.CameraTrouble("ended", "it has no more frames"))
+                        return
             except Exception as error:
-                detail = getattr(error, "strerror", None) or str(error) or type(error).__name__
-                self._parent.send(CameraTrouble("unreachable", detail[:500]))
-                time.sleep(self._retry_s)
-                self._retry_s = min(2 * self._retry_s, _LONGEST_RETRY_S)
-            else:
-                self._parent.send(CameraTrouble("ended", "it has no more frames"))
-                return
+                self._parent.send(messages.CameraTrouble("unreachable", cause_of(error)))
+                was_stable = time.monotonic() - began_s > _STABLE_AFTER_S
+                retry_s = _FIRST_RETRY_S if was_stable else min(2 * retry_s, _LONGEST_RETRY_S)
+                time.sleep(retry_s)
 
-    def _stream(self, camera: Camera) -> None:
-        self._parent.send(CameraOpened(camera.can_wait))
+    def _stream(self, camera: Camera) -> bool:
+        """True when it has ended; False when it is to be opened again."""
+        self._opened(camera)
         for frame in camera.frames():
-            self._retry_s = _FIRST_RETRY_S
-            captured = self._take(frame)
-            self._parent.send(captured)
-            if self._restorer is not None and captured.size not in (None, self._pinned):
-                self._restorer.off_pin(camera, captured.captured_s)
+            now_s = time.monotonic()
+            self._read_inbox()
+            if now_s >= self._settings_due_s:
+                self._settings_due_s = now_s + _SETTINGS_EVERY_S
+                self._read_settings(camera)
+            if frame is not None:
+                self._parent.send(self._take(camera, frame, now_s))
+                if self._rate is not None and (rate := self._rate.frame(now_s)):
+                    self._parent.send(rate)
             while camera.can_wait and len(self._free) < self._order.ring.slots:
-                heapq.heappush(self._free, self._parent.receive().slot)
+                self._hear(self._parent.receive())
+            asked, self._asked = self._asked, None
+            if isinstance(asked, messages.Reconnect):
+                return False
+            if asked is not None:
+                self._restore(camera)
+        return True
 
-    def _take(self, frame: Frame) -> Captured:
-        now_s, size = time.monotonic(), size_of(frame.image)
+    def _opened(self, camera: Camera) -> None:
+        triggered = self._order.request.triggered or camera.can_wait
+        self._picture_check.source_is(recording=camera.is_recording, triggered=triggered)
+        self._rate = None if triggered or camera.is_recording else RateMeter()
+        self._parent.send(messages.CameraOpened(camera.can_wait, camera.is_recording))
+        self._settings_due_s = 0.0  # again with the first frame, when a stream knows more
+        if triggered:
+            self._read_settings(camera)
+
+    def _read_settings(self, camera: Camera) -> None:
+        try:
+            settings = tidy(camera.settings())
+        except Exception as error:  # no reason to stop taking frames
+            print(f"its settings cannot be read: {cause_of(error)}")
+            self._settings_due_s = time.monotonic() + 10
+            return
+        if settings != self._settings:
+            self._settings = settings
+            self._parent.send(messages.SettingsSeen(settings))
+
+    def _restore(self, camera: Camera) -> None:
+        self._parent.send(messages.CameraOpening())  # a change of mode may take as long as opening does
+        try:
+            if camera.restore(self._pins):
+                tried = RestoreTried("accepted", "the camera took the settings")
+            else:
+                tried = RestoreTried("impossible", "this camera cannot be set")
+        except Exception as error:  # nor is a refusal
+            tried = RestoreTried("failed", f"the camera refused: {cause_of(error)}")
+        self._opened(camera)
+        self._parent.send(tried)
+
+    def _take(self, camera: Camera, frame: Frame, now_s: float) -> Captured:
+        size = size_of(frame.image)
         frame_id = None if frame.frame_id is None else operator.index(frame.frame_id)
         name = None if frame.name is None else str(frame.name)[:_MAX_NAME_CHARACTERS]
         if frame.image is None or size is None:
             return Captured(now_s, None, "unreadable", None, frame_id, name)
-        if size != self._pinned and (self._order.on_drift == "stop" or not is_same_view(size, self._pinned)):
+        if self._refuses(camera, size):
             return Captured(now_s, None, "off_pin", size, frame_id, name)
-        while self._inbox.poll(0):
-            heapq.heappush(self._free, self._parent.receive().slot)
         if not self._free:
             return Captured(now_s, None, "overload", size, frame_id, name)
         picture = self._pictures[self._free[0]]
         self._fitter.fit(frame.image, picture)
+        fault = self._picture_check.fault(picture, now_s, predicted=frame.predicted)
         brightness = None
         if now_s >= self._brightness_due_s:
             self._brightness_due_s = now_s + _BRIGHTNESS_EVERY_S
@@ -94,7 +140,25 @@ class Capture:
         # CPU time, since waiting for a frame cannot be told from decoding it.
         last_cpu_s, self._cpu_s = self._cpu_s, time.process_time()
         decode_ms = (self._cpu_s - last_cpu_s) * 1000
-        return Captured(now_s, heapq.heappop(self._free), None, size, frame_id, name, brightness, decode_ms)
+        slot = None if fault else heapq.heappop(self._free)
+        return Captured(now_s, slot, fault, size, frame_id, name, brightness, decode_ms)
+
+    def _refuses(self, camera: Camera, size: tuple[int, int]) -> bool:
+        if size != self._pinned_size:
+            return self._order.refuse_off_pin or camera.crops or not is_same_view(size, self._pinned_size)
+        return self._order.refuse_off_pin and bool(setting_differences(self._pins, self._settings or {}))
+
+    def _read_inbox(self) -> None:
+        while self._inbox.poll(0):
+            self._hear(self._parent.receive())
+
+    def _hear(self, message: Any) -> None:
+        if isinstance(message, messages.FreeSlot):
+            heapq.heappush(self._free, message.slot)
+        elif isinstance(message, messages.NewPins):
+            self._pins = message.pins
+        else:
+            self._asked = message
 
 
 def _beat(parent: Parent) -> None:
@@ -104,8 +168,15 @@ def _beat(parent: Parent) -> None:
         parent.send(Heartbeat())
 
 
-if __name__ == "__main__":
-    _parent = Parent()
+def main() -> None:
+    parent = Parent()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the camera is closed properly
-    threading.Thread(target=_beat, args=[_parent], daemon=True).start()
-    Capture(_parent, _parent.receive()).run()
+    threading.Thread(target=_beat, args=[parent], daemon=True).start()
+    source = parent.receive().source
+    with suppress(Exception):  # opening will meet it again, and report it
+        opener_for(source)
+    Capture(parent, parent.receive()).run()
+
+
+if __name__ == "__main__":
+    main()

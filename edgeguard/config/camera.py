@@ -3,12 +3,13 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, TypeAdapter, ValidationInfo, field_validator
 
 from edgeguard.camera import CameraRequest
-from edgeguard.config.fields import AnyCase, Expanded, Pixels, Seconds, Table, default, resolve_path
+from edgeguard.config.fields import AnyCase, Expanded, Password, Pixels, Seconds, Table, default, resolve_path
 
 _STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "srt", "udp", "tcp")
+_SECRET_OPTION = re.compile(r"(?i)password|passphrase|passwd|secret|token|api_?key")
 
 
 class CameraConfig(Table):
@@ -20,7 +21,7 @@ class CameraConfig(Table):
     width: Pixels = Field(description="The pinned width. Every frame is checked against it.")
     height: Pixels = Field(description="The pinned height.")
     fps: float | None = Field(
-        None, gt=0, le=1000, description="Asked of the camera. A video or a looped folder plays at this rate."
+        None, gt=0, le=1000, description="The pinned rate. A video or a looped folder plays at it."
     )
     loop: bool = Field(False, description="Repeat a video or folder.")
     triggered: bool = Field(False, description="Frames come when parts do, so silence is no fault.")
@@ -29,17 +30,44 @@ class CameraConfig(Table):
         description="When frames leave the pin. `adapt`: scale them to it. `restore`: also try to put the "
         "camera back. `stop`: inspect nothing.",
     )
-    restore_command: list[str] | None = Field(
-        None, min_length=1, description="A program and its arguments that put the camera back. No shell."
+    restore_command: list[Expanded] | None = Field(
+        None,
+        min_length=1,
+        repr=False,
+        description="A program and its arguments that put the camera back. No shell.",
+    )
+    onvif_url: Expanded | None = Field(
+        None,
+        repr=False,
+        description="Put an IP camera back through ONVIF at `http://USER:${PASSWORD}@HOST:PORT`. "
+        "Without a login, the one in `source` is used.",
+    )
+    onvif_profile: str | None = Field(
+        None, description="The ONVIF profile's name or token. By default, the one that serves `source`."
     )
     restore_timeout_s: Seconds = default(
-        "20s", "`restore_command` is killed after this.", alias="restore_timeout"
+        "20s", "One try at putting the camera back is ended after this.", alias="restore_timeout"
     )
+    restore_tries: int = Field(4, ge=1, le=20, description="Then an alarm says that restoring has failed.")
+    restore_backoff_s: Seconds = default(
+        "3s", "The wait after the first try. It doubles with each.", alias="restore_backoff"
+    )
+    check_stall: bool = Field(True, description="Treat a camera that sends nothing as lost.")
     stall_after_s: Seconds = default(
         "2s",
         "Silence for this long, or for three frames if that is longer, is a lost camera.",
         alias="stall_after",
     )
+    check_black: bool = Field(True, description="Treat a camera whose picture stays black as lost.")
+    black_after_s: Seconds = default("3s", "How long, and at least eight frames.", alias="black_after")
+    black_level: int | None = Field(
+        None,
+        ge=0,
+        le=254,
+        description="Black means that no pixel is above this. By default 12, or 2 for a file or folder.",
+    )
+    check_frozen: bool = Field(True, description="Treat a live camera that repeats one picture as lost.")
+    frozen_after_s: Seconds = default("5s", "How long, and at least two key frames.", alias="frozen_after")
     bit_depth: int = Field(16, ge=9, le=16, description="How many bits of a 16-bit frame are in use.")
     options: dict[str, Any] = Field(
         default_factory=dict,
@@ -64,6 +92,36 @@ class CameraConfig(Table):
         if kind not in ("gst", "sim", "plugin", *_STREAM_SCHEMES):
             raise ValueError(f"{kind}:// is not one of {', '.join(_STREAM_SCHEMES)}")
         return "sim:wafer" if kind == "sim" else f"{kind}:{rest}"
+
+    @field_validator("restore_command")
+    @classmethod
+    def _program_beside_config(cls, command: list[str] | None, info: ValidationInfo) -> list[str] | None:
+        if command is None:
+            return None
+        if not command[0].strip() or any("\0" in word for word in command):
+            raise ValueError('should be a program and its arguments, such as ["reset-camera", "top"]')
+        return [str(resolve_path(command[0], info)), *command[1:]] if "/" in command[0] else command
+
+    @field_validator("onvif_url")
+    @classmethod
+    def _one_way_to_restore(cls, url: str | None, info: ValidationInfo) -> str | None:
+        if url is None:
+            return None
+        if not re.fullmatch(r"(?i)\s*http://[^\s/]+(/(onvif/device_service)?)?\s*", url):
+            raise ValueError('should be like "http://camera.example:80"')
+        if info.data.get("restore_command"):
+            raise ValueError("give this or restore_command, not both")
+        return url.strip()
+
+    @field_validator("options")
+    @classmethod
+    def _secret_options(cls, options: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        secrets = {
+            key: TypeAdapter(Password).validate_python(value, context=info.context)
+            for key, value in options.items()
+            if isinstance(value, str) and _SECRET_OPTION.search(key)
+        }
+        return options | secrets
 
     def request(self, name: str) -> CameraRequest:
         return CameraRequest(

@@ -12,7 +12,7 @@ STATE_CODES: dict[State, int] = {
     "idle": 5,
 }
 
-LostReason = Literal["unreachable", "stalled", "ended", "crash"]
+LostReason = Literal["unreachable", "stalled", "ended", "crash", "black", "frozen"]
 MissReason = Literal[
     "overload",
     "no_worker",
@@ -21,6 +21,8 @@ MissReason = Literal[
     "skipped",
     "camera_gap",
     "unreadable",
+    "black",
+    "frozen",
     "kills_worker",
     "stopping",
 ]
@@ -39,6 +41,8 @@ BECAUSE: dict[str, str] = {
     "skipped": "this model inspects only some frames",
     "camera_gap": "the camera's frames did not arrive",
     "unreadable": "the picture could not be read",
+    "black": "the picture was black",
+    "frozen": "the picture was frozen",
     "kills_worker": "the picture brought down each worker that tried it",
     "stopping": "the service was stopping",
     "unreachable": "the camera could not be reached",

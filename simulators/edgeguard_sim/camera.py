@@ -113,7 +113,7 @@ class WaferCamera(Camera):
         self._where = f"camera {request.name!r}"
         self._options = options = _validated(Options, dict(request.options), f"{self._where} options")
         fps = DEFAULT_FPS if request.fps is None else request.fps
-        asked = {"width": request.width, "height": request.height, "fps": fps}
+        asked = {"width": request.width or 1280, "height": request.height or 720, "fps": fps}
         self._asked = _validated(_Mode, asked, self._where)
         self._size = (self._asked.width, self._asked.height)
         self._fps = self._asked.fps

@@ -7,8 +7,23 @@ from pathlib import Path
 
 from edgeguard.camera import Camera, CameraRequest
 from edgeguard.errors import UserError
+from edgeguard.redaction import redact
 
 _HERE = "edgeguard.capture.sources"
+_MAX_CAUSE_CHARACTERS = 500
+
+
+def open_camera(request: CameraRequest) -> Camera:
+    camera: object = opener_for(request.source)(request)
+    if not isinstance(camera, Camera):
+        raise UserError(f"the plug-in returned a {type(camera).__name__}, not an edgeguard.camera.Camera")
+    return camera
+
+
+def cause_of(error: Exception) -> str:
+    """Redacted before it is cut, since half a URL no longer looks like one."""
+    cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return redact(cause)[:_MAX_CAUSE_CHARACTERS]
 
 
 def opener_for(source: str) -> Callable[[CameraRequest], Camera]:

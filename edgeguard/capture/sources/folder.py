@@ -51,6 +51,8 @@ def natural_order(name: str) -> list[str]:
 
 
 class FolderCamera(Camera):
+    is_recording = True
+
     def __init__(self, request: CameraRequest) -> None:
         self._folder = Path(request.source)
         self.can_wait = not request.loop

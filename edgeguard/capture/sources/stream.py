@@ -52,9 +52,9 @@ class StreamCamera(Camera):
         rate = self._container.streams.video[0].guessed_rate
         self._fps = float(rate) if rate else None
         # A recording, on disk or behind HTTP, would otherwise arrive as fast as it can be decoded.
-        self._is_recording = self._is_file or bool(self._container.duration)
+        self.is_recording = self._is_file or bool(self._container.duration)
         fps = request.fps or self._fps or DEFAULT_FPS
-        self._pacer = Pacer(fps) if paced and self._is_recording else None
+        self._pacer = Pacer(fps) if paced and self.is_recording else None
         self._converter = _BgrConverter()
 
     def _open(self) -> None:
@@ -77,7 +77,7 @@ class StreamCamera(Camera):
                 if self._pacer is not None:
                     self._pacer.wait()
                 yield Frame(image)
-            if not self._is_recording:
+            if not self.is_recording:
                 raise ConnectionError("the stream was closed")
             if count == 0:
                 raise ValueError("it holds no frame that can be decoded")

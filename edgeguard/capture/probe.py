@@ -1,0 +1,109 @@
+"""Reads the settings of a camera that is not running, in a child process so that it cannot hang."""
+
+import math
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+from edgeguard.camera import CameraRequest
+from edgeguard.capture.messages import CameraTrouble
+from edgeguard.capture.pins import pinnable, tidy
+from edgeguard.capture.rate import RateMeter
+from edgeguard.capture.sources import cause_of, open_camera
+from edgeguard.errors import UserError
+from edgeguard.redaction import redact, remember_secrets, secrets_in
+from edgeguard.units import format_duration
+from edgeguard.wire import Parent
+
+_CLOSE_WITHIN_S = 1.0
+
+
+class _Found(NamedTuple):
+    settings: dict[str, Any]
+
+
+def probe(request: CameraRequest, timeout_s: float) -> dict[str, Any]:
+    """What `edgeguard pin` should record. A rate that cannot be measured in time is left out."""
+    remember_secrets(secrets_in(request.source))
+    ours, theirs = Pipe()
+    with theirs:
+        child = subprocess.Popen(
+            [sys.executable, "-c", f"from {__name__} import serve; serve()", str(theirs.fileno())],
+            pass_fds=[theirs.fileno()],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,  # libraries print passwords
+            env={"PYTHONSAFEPATH": "1", **os.environ},
+            start_new_session=True,
+        )
+    try:
+        ours.send(request)
+        return _listen(ours, request.name, timeout_s)
+    finally:
+        child.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_CLOSE_WITHIN_S)
+        child.kill()
+        child.wait()
+        ours.close()
+
+
+def _listen(link: Connection, name: str, timeout_s: float) -> dict[str, Any]:
+    deadline_s = time.monotonic() + timeout_s
+    best, cause = None, f"it sent no frame in {format_duration(timeout_s)}"
+    try:
+        while link.poll(max(0.0, deadline_s - time.monotonic())):
+            message = link.recv()
+            if isinstance(message, _Found):
+                best = message.settings
+            elif isinstance(message, CameraTrouble):
+                cause = message.detail
+                break
+    except (EOFError, ConnectionError):
+        cause = "its process crashed"
+    if best is None:
+        raise UserError(redact(f"camera {name} cannot be read: {cause}"))
+    return best
+
+
+def _findings(request: CameraRequest) -> Iterator[dict[str, Any]]:
+    """Each is better than the last."""
+    from edgeguard.capture.fitting import size_of  # numpy, which the parent does without
+
+    with closing(open_camera(request)) as camera:
+        asked_fps, size, meter = request.fps, None, RateMeter()
+        if request.triggered:  # no part need come, so its own word has to do
+            claimed = {key: value for key, value in tidy(camera.settings()).items() if key != "fps"}
+            if "width" in claimed and "height" in claimed:
+                yield claimed
+                return
+        for frame in camera.frames():
+            if frame is None or (seen := size_of(frame.image)) is None:
+                continue
+            if seen != size:
+                size, settings = seen, tidy(camera.settings())
+                yield pinnable(settings, size, None, asked_fps)
+            if request.triggered or camera.can_wait or camera.is_recording:
+                return
+            if rate := meter.frame(time.monotonic()):
+                if rate.at_most_fps < math.inf:
+                    yield pinnable(settings, seen, rate.fps, asked_fps)
+                return
+
+
+def serve() -> None:
+    parent = Parent()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    try:
+        for settings in _findings(parent.receive()):
+            parent.send(_Found(settings))
+        parent.send(CameraTrouble("ended", "it has no frame that can be read"))
+    except Exception as error:
+        parent.send(CameraTrouble("unreachable", cause_of(error)))
