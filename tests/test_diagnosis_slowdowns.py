@@ -194,3 +194,13 @@ def test_one_other_batch_size_is_tried_and_kept_only_if_it_helps(helps, batches)
     assert run.reports[0][1].data["evidence"]["changed"] == {"driver": {"from": "540", "to": "550"}}
     assert [order.batch for _, order in run.orders] == batches
     assert outcomes(run) == [helps]
+
+
+@pytest.mark.parametrize(("ms", "cpu_percent", "told"), [(28, 100, 1), (28, 70, 0), (22, 100, 0)])
+def test_half_the_rise_is_enough_only_beside_a_hog_that_fills_the_cpu(ms, cpu_percent, told):
+    def device(t_s, _):
+        hog = {"neighbour_name": "stress-ng", "neighbour_cpu_percent": 150, "cpu_percent": cpu_percent}
+        return seen(t_s, ms, **hog) if t_s > 20 else seen(t_s, cpu_percent=30)
+
+    run = line(device, baseline=QUICK).run(45)
+    assert anomalies(run) == [("degradation", "warning", "cpu_neighbour")] * told

@@ -122,6 +122,11 @@ def _neighbour(scene: Scene) -> Finding | None:
     return None
 
 
+def is_hogged(scene: Scene) -> bool:
+    """A newcomer takes more than a core, and no CPU is left."""
+    return scene.rose("cpu_percent", to=95, by=0) and scene.rose("neighbour_cpu_percent", to=100, by=50)
+
+
 def _neighbour_on_full_cpu(scene: Scene) -> Finding | None:
     return _neighbour(scene) if scene.rose("cpu_percent", to=_BUSY_CPU_PERCENT, by=0) else None
 

@@ -17,6 +17,7 @@ LASTS_S = 10.0
 RECOVERED_RATE = 0.88
 _LONGEST_CALM_S = 600.0
 _OLD_DRIFT_S = 300.0
+_DIP = 0.95  # of the level: latency that hovers about it stops the clock, and does not reset it
 
 
 def calm_needed_s(open_for_s: float) -> float:
@@ -71,10 +72,14 @@ class Degradation:
             self._drift_is_old = self._off_pin.lasted_s >= _OLD_DRIFT_S
         self._off_pin.update(off_pin, step_s)
         if latency is not None:
-            for spell, level in ((self._slow, factor), (self._very_slow, self._config.factor)):
-                over = latency.is_over(level)
-                if not over or latency.newest_is_over(level):
-                    spell.update(over, scene.tick.frames_step_s)
+            # The scheduler shields the worker in part, so with a hog in plain sight half the rise is enough.
+            hogged = latency.median_is_over((1 + factor) / 2) and causes.is_hogged(scene)
+            warn_at = (1 + factor) / 2 if hogged else factor
+            for spell, level in ((self._slow, warn_at), (self._very_slow, self._config.factor)):
+                if latency.is_over(level) and latency.newest_is_over(level):
+                    spell.update(True, scene.tick.frames_step_s)
+                elif not latency.is_over(level * _DIP):
+                    spell.update(False, 0.0)
         if rate is not None or scene.tick.seen.cameras:
             few = bool(rate and rate.is_under(SLOW_RATE)) or causes.slow_camera(scene) is not None
             self._few.update(few, step_s)
@@ -130,7 +135,7 @@ def latency_evidence(latency: Latency) -> dict[str, Any]:
 
 def _slow_clause(latency: Latency, factor: float) -> str:
     name, now_ms, usual_ms = "Median", latency.p50_ms, latency.usual.p50
-    if latency.p95_ms is not None and not latency.median_is_over(factor):
+    if latency.p95_ms is not None and not latency.median_is_over((1 + factor) / 2):
         name, now_ms, usual_ms = "P95", latency.p95_ms, latency.usual.p95
     now, usual = format_duration(now_ms / 1000), format_duration(usual_ms / 1000)
     return f"{name} latency is {now}, {now_ms / usual_ms:.1f} times the usual {usual}"

@@ -123,9 +123,10 @@ class Diagnosis:
     def _learn(
         self, baseline: Baseline, tick: Tick, latency: Latency | None, rate: Throughput | None
     ) -> None:
-        baseline.learn_signals(tick.signals, tick.versions, tick.step_s)
+        raised = latency is not None and latency.median_is_over((1 + self._config.warn_at) / 2)
+        if not raised or baseline.latency_ms.source == "reference":
+            baseline.learn_signals(tick.signals, tick.versions, tick.step_s)
         if tick.latencies_ms:
-            raised = latency is not None and latency.median_is_over((1 + self._config.warn_at) / 2)
             baseline.latency_ms.learn(tick.latencies_ms, tick.slot, tick.frames_step_s, raised=raised)
         if gaps_ms := _frame_gaps_ms(tick):
             raised = rate is not None and rate.is_under(degradation.RECOVERED_RATE)
