@@ -1,0 +1,1 @@
+"""The flight recorder: history, incidents and profiles, and the report that is made of them."""

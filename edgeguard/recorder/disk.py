@@ -1,0 +1,122 @@
+"""The recorder's writing, done in a thread so that a slow or full disk never holds up inspection."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+
+from edgeguard.recorder import files
+from edgeguard.recorder.files import Record
+from edgeguard.recorder.rows import to_columns
+
+log = logging.getLogger(__name__)
+
+SEGMENT_BYTES = 256 * 1024
+KEPT_SEGMENTS = 128
+KEPT_INCIDENTS = 200
+_MOST_JOBS = 16
+_MOST_UNWRITTEN_BLOCKS = 180
+_MOST_UNWRITTEN_INCIDENTS = 4
+
+
+class Disk:
+    """What cannot be written waits in memory, compressed, for the next write. The oldest is dropped first."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._state_dir = state_dir
+        self._jobs: deque[Callable[[], object]] = deque(maxlen=_MOST_JOBS)
+        self._work = threading.Event()
+        self._is_closing = False
+        self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
+        # The rest is the thread's own.
+        self._blocks: deque[bytes] = deque(maxlen=_MOST_UNWRITTEN_BLOCKS)
+        self._incidents: dict[str, bytes] = {}
+        self._last_incident: tuple[str, Path] | None = None
+        self._recent: bytes | None = None
+        self._is_failing = False
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def add_history(self, block: Record) -> None:
+        self._do(lambda: self._blocks.append(_encode(block)))
+
+    def save_incident(self, incident: Record) -> None:
+        """Saving the latest one again replaces it."""
+
+        def hold() -> None:
+            self._incidents[incident["id"]] = _encode(incident)
+            if len(self._incidents) > _MOST_UNWRITTEN_INCIDENTS:
+                del self._incidents[next(iter(self._incidents))]
+
+        self._do(hold)
+
+    def save_recent(self, block: Record) -> Future[None]:
+        """Done once this and all before it has been tried. Under a hung disk that is never."""
+        done: Future[None] = Future()
+        done.set_running_or_notify_cancel()  # so that a waiter who gives up cannot cancel it
+
+        def save() -> None:
+            self._recent = _encode(block) if block["rows"] else None
+            self._write()
+            done.set_result(None)
+
+        self._do(save)
+        return done
+
+    def close(self, within_s: float) -> None:
+        self._is_closing = True
+        self._work.set()
+        if self._thread.is_alive():
+            self._thread.join(within_s)
+
+    def _do(self, job: Callable[[], object]) -> None:
+        self._jobs.append(job)
+        self._work.set()
+
+    def _run(self) -> None:
+        is_last = False
+        while not is_last:
+            self._work.wait()
+            self._work.clear()
+            is_last = self._is_closing
+            while self._jobs:
+                self._jobs.popleft()()
+            self._write()
+
+    def _write(self) -> None:
+        failure = None
+        for write in (self._write_incidents, self._write_history, self._write_recent):
+            try:
+                write()
+            except OSError as error:
+                failure = error
+        if failure is not None and not self._is_failing:
+            log.warning("The flight recorder cannot write (%s); inspection goes on.", failure)
+        self._is_failing = failure is not None
+
+    def _write_incidents(self) -> None:
+        for name, data in list(self._incidents.items()):
+            if self._last_incident is None or self._last_incident[0] != name:
+                self._last_incident = name, files.make_room(self._state_dir / files.INCIDENTS, KEPT_INCIDENTS)
+            files.replace(self._last_incident[1], data)
+            del self._incidents[name]
+
+    def _write_history(self) -> None:
+        folder = self._state_dir / files.HISTORY
+        while self._blocks:
+            newest = files.numbered(folder)[-1:]
+            has_room = newest and newest[0].stat().st_size + len(self._blocks[0]) <= SEGMENT_BYTES
+            files.append(newest[0] if has_room else files.make_room(folder, KEPT_SEGMENTS), self._blocks[0])
+            self._blocks.popleft()
+
+    def _write_recent(self) -> None:
+        if self._recent is not None:
+            files.replace(self._state_dir / files.RECENT, self._recent)
+            self._recent = None
+
+
+def _encode(record: Record) -> bytes:
+    return files.encode({**record, "rows": to_columns(record["rows"])})

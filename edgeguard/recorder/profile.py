@@ -1,0 +1,121 @@
+"""Profiles the running worker without pausing it: where its time goes, and where its memory has grown."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from edgeguard.recorder import files
+from edgeguard.recorder.flame import GRACE_S, record_flame_graph
+from edgeguard.recorder.mappings import Usage, growth, read_mappings
+from edgeguard.reporting.messages import iso_utc
+from edgeguard.units import format_duration, format_size
+
+KEPT_PROFILES = 10
+LONGEST_S = 60
+_REMEMBERED_WORKERS = 4  # the active one, a standby, and those on their way in and out
+
+T = TypeVar("T")
+Outcome = tuple[bool, str, dict[str, Any]]
+
+
+class Snapshot(NamedTuple):
+    at_s: float
+    usages: dict[str, Usage]
+
+
+class MemoryWatch:
+    def __init__(self) -> None:
+        self._fresh: dict[int, Future[Snapshot]] = {}
+        self.profiling = threading.Lock()
+
+    def worker_started(self, pid: int) -> None:
+        """Call it once the model is loaded and warm, or the model itself counts as growth."""
+        self._fresh.pop(pid, None)
+        self._fresh[pid] = _in_thread(lambda: _snapshot(pid))
+        if len(self._fresh) > _REMEMBERED_WORKERS:
+            ended = (each for each in self._fresh if not Path(f"/proc/{each}").exists())
+            del self._fresh[next(ended, next(iter(self._fresh)))]
+
+    def fresh(self, pid: int) -> Snapshot | None:
+        read = self._fresh.get(pid)
+        return read.result() if read is not None and read.done() and not read.exception() else None
+
+
+async def take_profile(state_dir: Path, pid: int, watch: MemoryWatch, duration_s: float = 5) -> Outcome:
+    """It is ok if the memory part is there; the sentence says why, if the flame graph is not."""
+    if not 0 < duration_s <= LONGEST_S:
+        return False, f"A profile must last more than 0 and at most {LONGEST_S} s.", {}
+    if not watch.profiling.acquire(blocking=False):
+        return False, "A profile is being taken already.", {}
+    taking = _in_thread(lambda: _take(state_dir / files.PROFILES, pid, watch, duration_s))
+    taking.add_done_callback(lambda _: watch.profiling.release())
+    try:
+        # Whoever hears of this profile may ask for the next at once: the lock is released first.
+        return await asyncio.wait_for(asyncio.wrap_future(taking), duration_s + GRACE_S + 5)
+    except asyncio.TimeoutError:
+        return False, "The profile did not finish: the worker's memory map or the disk does not answer.", {}
+    except (FileNotFoundError, ProcessLookupError):
+        return False, "The worker ended before the profile did.", {}
+    except OSError as error:
+        return False, f"The worker's memory cannot be read: {error.strerror}.", {}
+
+
+def _take(folder: Path, pid: int, watch: MemoryWatch, duration_s: float) -> Outcome:
+    fresh = watch.fresh(pid)
+    before = fresh or _snapshot(pid)
+    path = folder / f"{0:08d}{files.SUFFIX}"
+    with suppress(OSError):  # saving will fail too, and says why
+        path = files.make_room(folder, KEPT_PROFILES)
+    svg = path.with_name(f"{path.name[:8]}.svg")
+    no_graph = record_flame_graph(pid, duration_s, svg)
+    after = _snapshot(pid)
+    grown, over_s = growth(before.usages, after.usages), after.at_s - before.at_s
+    message = _sentence(grown, over_s, no_graph)
+    data = {
+        "pid": pid,
+        "file": str(path),
+        "flame_graph": None if no_graph else str(svg),
+        "since": "worker_start" if fresh else "profile_start",
+        "over_s": round(over_s, 1),
+        "grown": grown,
+    }
+    try:
+        files.replace(path, files.encode({"ts": iso_utc(time.time()), "message": message, **data}))
+    except OSError as error:
+        return True, f"{message[:-1]}; it could not be saved ({error.strerror}).", data | {"file": None}
+    return True, message, data
+
+
+def _sentence(grown: list[dict[str, Any]], over_s: float, no_graph: str | None) -> str:
+    memory = "no part of the worker's memory has grown"
+    if grown:
+        most = grown[0]
+        memory = (
+            f"the worker's memory has grown most in {most['mapping']}, by {format_size(most['grown_bytes'])}"
+        )
+    graph = f"there is no flame graph, because {no_graph}" if no_graph else "a flame graph was saved"
+    return f"In the last {format_duration(over_s)} {memory}; {graph}."
+
+
+def _snapshot(pid: int) -> Snapshot:
+    return Snapshot(time.monotonic(), read_mappings(pid))
+
+
+def _in_thread(work: Callable[[], T]) -> Future[T]:
+    """Not in an executor, for whose blocked threads the supervisor's exit would wait."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="profile", daemon=True).start()
+    return future
