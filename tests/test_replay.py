@@ -1,5 +1,6 @@
 import csv
 import json
+import random
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -116,6 +117,17 @@ def test_each_leak_in_a_trace_is_forecast_and_answered_once(replay, mode, kind):
     events = replay("ts rss_bytes", rows, f'[playbook]\nmode = "{mode}"')
     assert [each["kind"] for each in events] == ["anomaly", kind, "anomaly_cleared", "anomaly", kind]
     assert events[1]["ts"].startswith("2026-03-04T")
+
+
+def test_latency_that_slides_through_the_limit_is_one_episode(replay):
+    noise = random.Random(1).gauss
+    events = replay("t_s latency_ms", ((n * 300, (50 + n / 100) * noise(1, 0.04)) for n in range(2000)))
+    assert [each["kind"] for each in events] == ["model_switched"]
+
+
+def test_a_first_weekend_that_is_as_quiet_as_the_nights_is_no_anomaly(replay):
+    rows = ((n * 600, 30 if 48 <= n % 144 < 120 and n // 144 % 7 < 5 else 10) for n in range(144 * 14))
+    assert replay("t_s inspected_fps", rows) == []
 
 
 def test_columns_that_are_filled_at_different_rates_are_read_together(replay):

@@ -13,6 +13,10 @@ _LONGEST_WINDOW_S = 10.0
 _NOW_S = 1.0
 _FEWEST_SLOW_FRAMES = 3
 _MAX_SAMPLES = 20_000
+# Latency that hovers about the limit is one episode. It ends soon when well under, else after a long while.
+_WELL_UNDER = 0.9
+_WELL_UNDER_FOR = (10.0, 8)  # seconds, observations
+_JUST_UNDER_FOR = (600.0, 200)
 
 
 class _Window:
@@ -50,7 +54,8 @@ class Breach:
         self._window = _Window(min(max(self.for_s / 3, _NOW_S), _LONGEST_WINDOW_S), limit_ms)
         self._now = _Window(_NOW_S, limit_ms)
         self._pace = Pace()
-        self._spell = Spell()
+        self._spell, self._under, self._well_under = Spell(), Spell(), Spell()
+        self._near = _Window(_NOW_S, limit_ms * _WELL_UNDER)
         self._slow_frames = 0
         # Up to the last slow frame only, since a window remembers a burst after it has ended.
         self.over_for_s = 0.0
@@ -60,8 +65,12 @@ class Breach:
             return
         self._window.add(t_s, latencies_ms)
         self._now.add(t_s, latencies_ms)
+        self._near.add(t_s, latencies_ms)
+        step_s = self._pace.step_s(t_s)
+        self._under.update(not self._window.is_over, step_s)
+        self._well_under.update(not self._near.is_over, step_s)
         # The short window dates the onset: slow frames are few, and take a while to outweigh fast ones.
-        self._spell.update(self._window.is_over or self._now.is_over, self._pace.step_s(t_s))
+        self._spell.update(self._window.is_over or self._now.is_over, step_s)
         if not self._spell.count:
             self.over_for_s, self._slow_frames = 0.0, 0
         elif slow := sum(latency_ms > self.limit_ms for latency_ms in latencies_ms):
@@ -71,6 +80,10 @@ class Breach:
     @property
     def is_over(self) -> bool:
         return self._window.is_over
+
+    @property
+    def has_ended(self) -> bool:
+        return self._well_under.reached(*_WELL_UNDER_FOR) or self._under.reached(*_JUST_UNDER_FOR)
 
     def has_lasted(self, length_s: float) -> bool:
         enough = self.over_for_s >= length_s and self._slow_frames >= _FEWEST_SLOW_FRAMES

@@ -40,10 +40,12 @@ class LatencyRule:
 
     def decide(self, seen: Observation) -> list[Decision]:
         orders, breach = self._orders, self._breach
-        if breach is None or not breach.is_over:
-            orders.episode_over("latency")
-            self._tried_fresh_worker = False
+        if breach is None:
             return []
+        if breach.has_ended:
+            orders.episode_over("latency")
+            orders.episode_over("slowed by a leak")
+            self._tried_fresh_worker = False
         if not breach.has_lasted(breach.for_s):
             return self._cure_leak(breach)
         # Putting a camera back costs no accuracy, so it has the first go.
@@ -72,7 +74,7 @@ class LatencyRule:
         self._tried_fresh_worker = True
         why = f"its memory has been growing, and {_why(breach)}"
         evidence = {**breach.evidence(), "cause": cause}
-        return self._orders.act("rss_bytes", Replace(self._orders.rung, "memory", why, evidence))
+        return self._orders.act("slowed by a leak", Replace(self._orders.rung, "memory", why, evidence))
 
 
 def _why(breach: Breach) -> str:

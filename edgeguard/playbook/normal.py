@@ -120,16 +120,16 @@ class Normal:
 
     def _at_this_hour(self, slot: int) -> Level | None:
         """The highest of this hour and the two beside it, since shifts do not start on the dot."""
-        if slot == NO_SLOT or self._sketch_for(slot) is None:
+        known = {each: sketch for each, sketch in (self._allowed | self._reference).items() if sketch}
+        if slot == NO_SLOT:
             return None
-        hours = (self._sketch_for(slot // 24 * 24 + (slot + step) % 24) for step in (-1, 0, 1))
-        return Level(*map(max, zip(*(each.level() for each in hours if each), strict=True)))
-
-    def _sketch_for(self, slot: int) -> Sketch | None:
-        for each in (slot, (slot + 24) % 48):
-            if sketch := self._reference.get(each) or self._allowed.get(each):
-                return sketch
-        return None
+        if slot in known:
+            slots = [slot // 24 * 24 + (slot + step) % 24 for step in (-1, 0, 1)]
+        elif (slot + 24) % 48 in known:
+            slots = list(known)  # the first weekend, or first weekday: any hour's level may be normal
+        else:
+            return None
+        return Level(*map(max, zip(*(known[each].level() for each in slots if each in known), strict=True)))
 
     def _speed_up(self) -> float:
         """Under 1 if nearly all of the sliding window was faster than the reference for its hours."""
