@@ -22,6 +22,7 @@ COMMANDS = {
     "dashboard": "serve the operators' page for a fleet",
     "telemetry": "show device readings",
     "replay": "run the playbook on a recorded trace",
+    "report": "write an HTML page of plots, incidents and evidence",
 }
 
 

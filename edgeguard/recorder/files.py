@@ -66,6 +66,10 @@ def make_room(folder: Path, keep: int) -> Path:
     return folder / f"{int(paths[-1].name[:8]) + 1 if paths else 1:08d}{SUFFIX}"
 
 
+def flame_graph_of(profile: Path) -> Path:
+    return profile.with_name(f"{profile.name[:8]}.svg")
+
+
 class Reader:
     """Reads what is whole, and remembers the files in which something was not."""
 

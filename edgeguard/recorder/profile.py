@@ -71,7 +71,7 @@ def _take(folder: Path, pid: int, watch: MemoryWatch, duration_s: float) -> Outc
     path = folder / f"{0:08d}{files.SUFFIX}"
     with suppress(OSError):  # saving will fail too, and says why
         path = files.make_room(folder, KEPT_PROFILES)
-    svg = path.with_name(f"{path.name[:8]}.svg")
+    svg = files.flame_graph_of(path)
     no_graph = record_flame_graph(pid, duration_s, svg)
     after = _snapshot(pid)
     grown, over_s = growth(before.usages, after.usages), after.at_s - before.at_s

@@ -1,0 +1,80 @@
+"""All that a report tells, gathered from the state folder."""
+
+import json
+import sqlite3
+from collections import Counter, deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from edgeguard.config.schema import Config
+from edgeguard.errors import UserError
+from edgeguard.recorder.files import Record
+from edgeguard.recorder.history import History, unix_s_of
+from edgeguard.recorder.series import Series
+from edgeguard.storage.coverage import Stretch, stretches
+from edgeguard.storage.database import reading
+from edgeguard.storage.records import read_cameras, read_events
+
+MOST_EVENTS = 500
+MOST_INCIDENTS = 20
+_MOST_ACTIONS = 5000
+
+
+@dataclass
+class Findings:
+    """Where a list is cut short, it keeps the latest, and the counts are of all."""
+
+    config: Config
+    series: Series
+    coverage: dict[str, list[Stretch]] = field(default_factory=dict)
+    events: deque[Record] = field(default_factory=lambda: deque(maxlen=MOST_EVENTS))
+    actions: deque[Record] = field(default_factory=lambda: deque(maxlen=_MOST_ACTIONS))
+    kinds: Counter[str] = field(default_factory=Counter)
+    helped: Counter[bool | None] = field(default_factory=Counter)
+    causes: dict[str, str] = field(default_factory=dict)  # by anomaly, but for jitter
+    incidents: deque[Record] = field(default_factory=lambda: deque(maxlen=MOST_INCIDENTS))
+    incident_count: int = 0
+    profile: Record | None = None
+    flame_graph: bytes | None = None
+    problems: list[str] = field(default_factory=list)
+
+
+def gather(config: Config, since_s: float, until_s: float, stored_until_s: Mapping[str, float]) -> Findings:
+    """`stored_until_s` is a running service's answer to "checkpoint"."""
+    history = History(config.state_dir, since_s, until_s)
+    found = Findings(config, Series(history.rows(), since_s, until_s))
+    try:
+        with reading(config.state_dir) as database:
+            _add_events(found, database, since_s, until_s)
+            for camera in dict.fromkeys([*config.cameras, *read_cameras(database, since_s, until_s)]):
+                end_s = max(since_s, min(until_s, stored_until_s.get(camera, until_s)))
+                is_running = bool(stored_until_s)
+                found.coverage[camera] = stretches(database, camera, since_s, end_s, is_running=is_running)
+    except UserError as error:  # which is just when the rest is wanted
+        found.problems.append(f"Events and coverage are missing or incomplete: {error}.")
+    for incident in history.incidents():
+        found.incidents.append(incident)
+        found.incident_count += 1
+    if profile := history.latest_profile():
+        found.profile, svg = profile
+        if found.profile["flame_graph"] and svg.is_file():
+            found.flame_graph = svg.read_bytes()
+    if history.damaged:
+        names = ", ".join(sorted(str(path.relative_to(config.state_dir)) for path in history.damaged))
+        found.problems.append(f"Damaged records, as after a power cut, were left out of {names}.")
+    return found
+
+
+def _add_events(found: Findings, database: sqlite3.Connection, since_s: float, until_s: float) -> None:
+    for event in map(json.loads, read_events(database, since_s)):
+        if unix_s_of(event) > until_s:
+            continue
+        kind, data = event["kind"], event["data"]
+        found.events.append(event)
+        found.kinds[kind] += 1
+        if kind in ("model_switched", "worker_restarted"):
+            found.actions.append(event)
+        elif kind == "action_outcome":
+            found.helped[data["helped"]] += 1
+        elif kind == "anomaly" and data["class"] != "jitter":
+            found.causes[data["anomaly_id"]] = data["cause"]
