@@ -22,25 +22,7 @@ class History(files.Reader):
 
     def rows(self) -> Iterator[Row]:
         """In the order of recording: ten seconds each, but a second each for the last minutes."""
-        recent = next(self.records(self._state_dir / files.RECENT), None)
-        detail = list(from_columns(recent["rows"])) if recent else []
-        reached_s = float("-inf")  # by the coarse rows of the run that the detail is from
-        for path in files.numbered(self._state_dir / files.HISTORY):
-            for block in self.records(path):
-                is_same_run = recent is not None and block["run_id"] == recent["run_id"]
-                times = block["rows"]["unix_s"]
-                if not is_same_run and (max(times) < self._since_s or min(times) > self._until_s):
-                    continue
-                for row in from_columns(block["rows"]):
-                    if detail and _start_s(row) >= _start_s(detail[0]) - _SEAM_S:
-                        if not is_same_run or row["unix_s"] > detail[-1]["unix_s"] + _SEAM_S:
-                            yield from self._wanted(detail, after_s=reached_s)
-                            detail = []
-                        else:
-                            continue
-                    reached_s = row["unix_s"] if is_same_run else reached_s
-                    yield from self._wanted([row])
-        yield from self._wanted(detail, after_s=reached_s)
+        return (row for row in self._merged() if self._since_s <= row["unix_s"] <= self._until_s)
 
     def incidents(self) -> Iterator[Record]:
         for path in files.numbered(self._state_dir / files.INCIDENTS):
@@ -56,10 +38,35 @@ class History(files.Reader):
                     return profile, files.flame_graph_of(path)
         return None
 
-    def _wanted(self, rows: list[Row], after_s: float = float("-inf")) -> Iterator[Row]:
-        from_s = max(self._since_s, after_s + _SEAM_S)
-        return (row for row in rows if from_s <= row["unix_s"] <= self._until_s)
+    def _merged(self) -> Iterator[Row]:
+        recent = next(self.records(self._state_dir / files.RECENT), None)
+        if recent is None:
+            yield from (row for _, row in self._coarse())
+            return
+        detail = list(from_columns(recent["rows"]))
+        first = detail[0]
+        from_s, to_s = first["t_s"] - first["span_s"] - _SEAM_S, detail[-1]["t_s"] + _SEAM_S
+        for run_id, row in self._coarse():
+            if run_id != recent["run_id"]:
+                is_later = row["unix_s"] > first["unix_s"]
+            elif from_s + row["span_s"] <= row["t_s"] <= to_s:
+                continue
+            else:  # a coarse row that the detail covers only in part stands in for that part
+                detail = [each for each in detail if not _holds_middle_of(row, each)]
+                is_later = row["t_s"] > to_s
+            if is_later:
+                yield from detail
+                detail = []
+            yield row
+        yield from detail
+
+    def _coarse(self) -> Iterator[tuple[str, Row]]:
+        for path in files.numbered(self._state_dir / files.HISTORY):
+            for block in self.records(path):
+                times_s = block["rows"]["unix_s"]
+                if max(times_s) >= self._since_s and min(times_s) <= self._until_s:
+                    yield from ((block["run_id"], row) for row in from_columns(block["rows"]))
 
 
-def _start_s(row: Row) -> float:
-    return float(row["unix_s"] - row["span_s"])
+def _holds_middle_of(row: Row, other: Row) -> bool:
+    return bool(0 <= row["t_s"] - (other["t_s"] - other["span_s"] / 2) <= row["span_s"])

@@ -88,7 +88,9 @@ class _Scale:
         rough = (highest - lowest) / 4
         magnitude = 10 ** math.floor(math.log10(rough))
         step = next(each * magnitude for each in (1, 2, 2.5, 5, 10) if each * magnitude >= rough)
-        self.ticks = [at * step for at in range(math.floor(lowest / step), math.ceil(highest / step) + 1)]
+        self.ticks: list[float] = [
+            at * step for at in range(math.floor(lowest / step), math.ceil(highest / step) + 1)
+        ]
 
     def x(self, unix_s: float) -> float:
         return x_of(unix_s, self._series.since_s, self._series.until_s)

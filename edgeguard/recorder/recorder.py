@@ -59,10 +59,8 @@ class FlightRecorder:
         if incident is not None and not self._now_s:  # it opened before the first observation
             incident.opened_s = incident.last_trouble_s = seen.t_s
         self._now_s, self._model = seen.t_s, model
-        if self._seconds.add(seen) and (row := self._seconds.take(time.time(), model)):
-            self._detail.append(row)
-            if incident is not None:
-                incident.rows.append(row)
+        if self._seconds.add(seen):
+            self._end_second()
         if self._coarse.add(seen):
             self._end_coarse_row(save_at=_ROWS_A_WRITE)
         if incident is not None and (
@@ -97,9 +95,16 @@ class FlightRecorder:
         return self._disk.save_recent({"run_id": self._run_id, "rows": list(self._detail)})
 
     def close(self, within_s: float) -> None:
+        self._end_second()
         self._end_coarse_row(save_at=1)
         self.flush()
         self._disk.close(within_s)
+
+    def _end_second(self) -> None:
+        if row := self._seconds.take(time.time(), self._model):
+            self._detail.append(row)
+            if self._incident is not None:
+                self._incident.rows.append(row)
 
     def _end_coarse_row(self, save_at: int) -> None:
         if row := self._coarse.take(time.time(), self._model):

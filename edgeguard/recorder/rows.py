@@ -8,7 +8,8 @@ from typing import Any
 from edgeguard.percentiles import percentile
 from edgeguard.playbook.observation import Observation
 
-# Besides the names below: `unix_s` (its end), `span_s`, `model`, the latency percentiles and `sample_ms`.
+# MEASURES, and `t_s` and `unix_s` (its end, monotonic and by the clock), `span_s`, `model`,
+# the latency percentiles and `sample_ms`.
 Row = dict[str, Any]
 
 _AVERAGED = (
@@ -38,7 +39,6 @@ _HIGHEST = (
 )
 _RATES = ("inspected_fps", "captured_fps")
 MEASURES = (*_RATES, *_HIGHEST, *_AVERAGED)
-_MOST_LATENCIES = 20_000
 
 
 class RowMaker:
@@ -59,8 +59,8 @@ class RowMaker:
             return None
         seen, self._seen = self._seen, []
         span_s, self._from_s = seen[-1].t_s - self._from_s, seen[-1].t_s
-        row: Row = {"unix_s": round(unix_s, 2), "span_s": round(span_s, 2), "model": model}
-        row |= _latencies(seen, span_s)
+        row: Row = {"t_s": round(seen[-1].t_s, 2), "unix_s": round(unix_s, 2), "span_s": round(span_s, 2)}
+        row |= {"model": model, **_latencies(seen, span_s)}
         for name in MEASURES:
             read = (getattr(each if name in _RATES else each.reading, name) for each in seen)
             if values := [value for value in read if value is not None and math.isfinite(value)]:
@@ -70,7 +70,7 @@ class RowMaker:
 
 
 def _latencies(seen: Sequence[Observation], span_s: float) -> Row:
-    ordered = sorted([value for each in seen for value in each.latencies_ms][:_MOST_LATENCIES])
+    ordered = sorted(value for each in seen for value in each.latencies_ms)
     row: Row = {
         f"latency_p{percent}_ms": round(value, 2)
         for percent in (50, 95, 99)
