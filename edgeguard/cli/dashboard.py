@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import ValidationError
 
-from edgeguard.config.schema import MqttConfig
+from edgeguard.config.reporting import MqttConfig
 from edgeguard.dashboard.server import serving
 from edgeguard.dashboard.settings import DEFAULT_LISTEN, Certificate, Login, Settings
 from edgeguard.errors import UserError

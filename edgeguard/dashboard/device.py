@@ -45,7 +45,7 @@ _SHORTEST_STEP_S, _LONGEST_STEP_S = 0.5, 600.0
 # Longer than it takes to notice a frozen broker, which would otherwise look like a silent fleet.
 _STALE_AFTER_AT_LEAST_S = 15.0
 _ALARM_SHOWS_FOR_S = 900.0
-_ACTION_SHOWS_FOR_S = 8 * 3600.0
+_ACTION_SHOWS_FOR_S = 3600.0  # or for as long as the line is degraded by it
 
 Sample = list[float | None]  # the time, then SERIES
 
@@ -145,6 +145,11 @@ class Device:
             coverage.extend(self.minute.spans, Span(self._stopped_s, now.unix_s, "blind", "service_down"))
             self._stopped_s = now.unix_s
 
+    def covered_until_s(self, now: Now) -> float:
+        """The seconds since the last message are not yet a gap."""
+        reached_s = max(self._counted[0].unix_s if self._counted else 0.0, self._stopped_s or 0.0)
+        return reached_s if 0 <= now.unix_s - reached_s < self.stale_after_s else now.unix_s
+
     def recent_samples(self) -> list[Sample]:
         unpacked = map(_PACKED_SAMPLE.unpack, self._recent)
         return [[None if math.isnan(value) else round(value, 2) for value in each] for each in unpacked]
@@ -165,7 +170,9 @@ class Device:
         condition, status, metrics = self.condition(now), self.known.status, self.metrics
         age_s = now.monotonic_s - self._metrics_s if metrics else None
         action = self.known.action
-        shows_action = action is not None and now.unix_s - action.unix_s < _ACTION_SHOWS_FOR_S
+        shows_action = action is not None and (
+            condition == "degraded" or now.unix_s - action.unix_s < _ACTION_SHOWS_FOR_S
+        )
         return {
             "name": self.name,
             "condition": condition,

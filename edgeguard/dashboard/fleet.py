@@ -99,12 +99,11 @@ class Fleet:
             device = self._device(name)
             recent = device.recent_samples() if span_s <= RECENT_S else []
             status, stale_after_s = device.known.status, device.stale_after_s
+            until_s = device.covered_until_s(now)
         minutes, events = self._minutes(name, since_s, now.unix_s), self._history.events(name)
         coarse_until_s = (recent[0][0] if recent else None) or now.unix_s + 1
         coarse = [m.worst for m in minutes if m.worst and since_s <= (m.worst[0] or 0) < coarse_until_s]
         spans = [span for minute in minutes for span in minute.spans]
-        # The seconds since the last message are not yet a gap.
-        until_s = spans[-1].to_s if spans and now.unix_s - spans[-1].to_s < stale_after_s else now.unix_s
         return {
             "since_s": since_s,
             "until_s": now.unix_s,
@@ -125,7 +124,9 @@ class Fleet:
             "growth": _memory_growth(events) if status and status.anomalies else None,
         }
 
-    def coverage(self, name: str, since_s: float, until_s: float) -> list[Span]:
+    def coverage(self, name: str, now: Now, since_s: float, until_s: float) -> list[Span]:
+        with self._lock:
+            until_s = min(until_s, self._device(name).covered_until_s(now))
         minutes = self._minutes(name, since_s, until_s + _LONGEST_SPAN_S)
         return coverage.stretches((span for minute in minutes for span in minute.spans), since_s, until_s)
 

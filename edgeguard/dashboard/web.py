@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -14,6 +14,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from edgeguard.config.reporting import Action
 from edgeguard.dashboard import coverage, heard
 from edgeguard.dashboard.device import RECENT_S, Now
 from edgeguard.dashboard.fleet import Fleet, UnknownDeviceError
@@ -31,18 +32,7 @@ _REPLY_WITHIN_S = 30.0
 class Command(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    action: Literal[
-        "restart_worker",
-        "hold_model",
-        "release_model",
-        "rollback",
-        "snapshot",
-        "profile",
-        "reset_baseline",
-        "line_stopped",
-        "line_running",
-        "maintenance",
-    ]
+    action: Action
     model: str | None = Field(None, max_length=100)
     camera: str | None = Field(None, max_length=100)
     duration: str | None = Field(None, max_length=20, alias="for")
@@ -81,18 +71,18 @@ class Api:
         return JSONResponse(self._fleet.past(_name(request), Now.read(), span_s))
 
     def coverage_csv(self, request: Request) -> Response:
-        now_s, name = Now.read().unix_s, _name(request)
-        since_s, until_s = _number(request, "since_s", now_s - 8 * 3600), _number(request, "until_s", now_s)
-        until_s = min(until_s, now_s)
+        now, name = Now.read(), _name(request)
+        since_s = _number(request, "since_s", now.unix_s - 8 * 3600)
+        until_s = min(_number(request, "until_s", now.unix_s), now.unix_s)
         if since_s >= until_s:
             raise UserError("The shift must begin before it ends, and in the past.")
-        if since_s < now_s - KEEP_S:
+        if since_s < now.unix_s - KEEP_S:
             raise UserError("The dashboard keeps one day. For more, run `edgeguard coverage` on the device.")
         try:
             zone = ZoneInfo(request.query_params.get("zone", "UTC"))
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise UserError('zone should be a name such as "Asia/Taipei".') from None
-        table = coverage.as_csv(name, self._fleet.coverage(name, since_s, until_s), zone)
+        table = coverage.as_csv(name, self._fleet.coverage(name, now, since_s, until_s), zone)
         return Response(table, media_type="text/csv", headers={"content-disposition": "attachment"})
 
     async def command(self, request: Request) -> Response:

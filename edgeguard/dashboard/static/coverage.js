@@ -1,7 +1,7 @@
 import { request } from "./api.js";
 import { html, show, svg } from "./dom.js";
 import { duration, moment } from "./format.js";
-import { timeAxis } from "./plot.js";
+import { drawingWidth, timeAxis } from "./plot.js";
 
 // Each has a height of its own, so that the strip reads without its colours. The worse are drawn last.
 const KINDS = {
@@ -67,6 +67,6 @@ export function coveragePanel(name) {
   const figure = html("figure");
   return {
     node: html("section", { class: "coverage" }, figure, shiftForm(name)),
-    show: (past) => show(figure, html("figcaption", {}, html("h2", {}, "Coverage"), totals(past.coverage)), strip(past, figure.clientWidth)),
+    show: (past) => show(figure, html("figcaption", {}, html("h2", {}, "Coverage"), totals(past.coverage)), strip(past, drawingWidth(figure.clientWidth))),
   };
 }

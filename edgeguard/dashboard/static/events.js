@@ -5,16 +5,19 @@ const SIGNS = { critical: "✕", warning: "!", info: "·" };
 
 /** Keys carry their units, which is enough to make a value readable. */
 function readable(key, value) {
-  if (typeof value === "number" && key.includes("bytes")) return size(value);
-  if (typeof value === "number" && /(?<!_per)_s$/.test(key) && value >= 90) return duration(value);
-  return typeof value === "string" ? value : JSON.stringify(value);
+  if (value === null) return [key, "unknown"];
+  if (typeof value !== "number") return [key, typeof value === "string" ? value : JSON.stringify(value)];
+  if (key.includes("_bytes")) return [key.replace("_bytes", ""), size(value)];
+  if (/(?<!_per)_s$/.test(key)) return [key.slice(0, -2), value >= 90 ? duration(value) : `${value} s`];
+  return key.endsWith("_ms") ? [key.slice(0, -3), `${value} ms`] : [key, String(value)];
 }
 
 function flattened(data, path) {
   return Object.entries(data).flatMap(([key, value]) => {
     const isTable = value !== null && typeof value === "object" && !Array.isArray(value) && path.length < 3;
     if (isTable) return flattened(value, key === "evidence" && path.length === 0 ? [""] : [...path, key]);
-    return [[[...path, key].join(" ").replaceAll("_", " "), value === null ? "unknown" : readable(key, value)]];
+    const [name, text] = readable(key, value);
+    return [[[...path, name].join(" ").replaceAll("_", " "), text]];
   });
 }
 

@@ -55,7 +55,7 @@ export function fleetView() {
     html("div", { class: "figures" }, ["Model", "P95", "FPS"].map((head) => html("span", {}, head))),
   );
   return {
-    node: html("div", {}, html("div", { class: "summary" }, title, counts, search), heads, rows, rest),
+    node: html("div", {}, html("div", { class: "summary" }, title, search), counts, heads, rows, rest),
     fetch: () => get("fleet", { search: search.value.trim(), limit: ROWS }),
     show(fleet) {
       document.title = `${headline(fleet.counts)} · edgeguard`;

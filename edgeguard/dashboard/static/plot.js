@@ -8,6 +8,9 @@ const TIME_STEPS_S = [60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43
 const MARKS = { model_switched: "switch", worker_restarted: "restart", action_failed: "failed", camera_restored: "camera" };
 const ROOM_FOR_A_LABEL = 60;
 
+/** Drawings are laid out for 15 px text, and grow with the page's text on a large screen. */
+export const drawingWidth = (pixels) => (pixels * 15) / parseFloat(getComputedStyle(document.body).fontSize);
+
 /** Round local times, no closer than their labels allow. */
 export function timeAxis(sinceS, untilS, x, y) {
   const [left, right] = [x(sinceS), x(untilS)];

@@ -1,7 +1,7 @@
 // What the device view plots.
 
 import { amount, duration, size } from "./format.js";
-import { plot } from "./plot.js";
+import { drawingWidth, plot } from "./plot.js";
 
 const FORECAST_SHARE = 0.3; // of the time shown
 
@@ -20,7 +20,7 @@ function forecast(past, points, configuredLimit) {
   };
 }
 
-export function plots(past, metrics, width) {
+export function plots(past, metrics, pixels) {
   const line = (name, key, style) => {
     const column = past.series.indexOf(key);
     return { name, style, points: past.samples.map((sample) => [sample[0], sample[column]]) };
@@ -47,5 +47,5 @@ export function plots(past, metrics, width) {
       untilS: ahead && Math.max(past.until_s, ahead.points[1][0]),
     },
     { title: "GPU", format: (percent) => amount(percent, " %"), top: 100, lines: [line("load", "gpu_percent", "main")] },
-  ].map((chart) => plot(chart, past, width));
+  ].map((chart) => plot(chart, past, drawingWidth(pixels)));
 }
