@@ -29,7 +29,9 @@ class Difference(NamedTuple):
 def tidy(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Only known keys and plain values, which JSON and TOML both hold, whatever a plug-in returned."""
     plain = {key: _plain(settings.get(key)) for key in ("width", "height", "fps", "pixel_format", "codec")}
-    kept = {key: value for key, value in plain.items() if isinstance(value, int | float) and value > 0}
+    kept: dict[str, Any] = {
+        key: value for key, value in plain.items() if isinstance(value, int | float) and value > 0
+    }
     kept |= {key: str(plain[key]) for key in ("pixel_format", "codec") if plain[key]}
     if isinstance(controls := settings.get("controls"), Mapping):
         values = {str(name): _plain(value) for name, value in islice(controls.items(), _MAX_CONTROLS)}

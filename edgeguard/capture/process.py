@@ -54,7 +54,8 @@ class Capture:
             self._parent.send(messages.CameraOpening())
             began_s = time.monotonic()
             self._read_inbox()
-            self._asked = None  # opening does what either request asks for
+            if isinstance(self._asked, messages.Reconnect):
+                self._asked = None
             try:
                 with closing(open_camera(self._order.request)) as camera:
                     if self._stream(camera):

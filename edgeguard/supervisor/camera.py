@@ -172,7 +172,8 @@ class CameraLink:
         if self._phase not in ("held", "over"):
             self._watch_process(now_s)
         self._announce()
-        if self.triggered and self._phase in ("open", "streaming"):
+        # Controls can be put back between parts. Whether a size is back, only the next frame can say.
+        if self.triggered and self._phase in ("open", "streaming") and self._drift.in_format_or_controls:
             self._restore_if_off_pin(now_s)
 
     def _watch_process(self, now_s: float) -> None:
@@ -239,8 +240,7 @@ class CameraLink:
     def _settings_changed(self) -> None:
         """A triggered camera's next frame may be long in coming, so its fate is told beforehand."""
         if self.size in (None, self.pinned_size):
-            differs = self.is_off_pin and not self._drift.is_only_rate
-            self.refuses_frames = differs and self.config.on_drift == "stop"
+            self.refuses_frames = self.config.on_drift == "stop" and self._drift.in_format_or_controls
 
     def _frame(self, frame: Captured) -> None:
         self._last_frame_s = frame.captured_s
@@ -291,6 +291,7 @@ class CameraLink:
 
     def _exited(self, how: str) -> None:
         self._child, now_s = None, time.monotonic()
+        self._restorer.capture_exited()
         if self._phase not in ("killed", "over"):
             self._lose("crash", f"its process {how}")
         self._respawns = 0 if now_s - self._spawned_s > _STABLE_AFTER_S else self._respawns

@@ -73,8 +73,8 @@ class Drift:
         return redact(f"Camera {self._name} has drifted: {'; '.join(clauses)}.")
 
     @property
-    def is_only_rate(self) -> bool:
-        return self._wrong_fps is not None and len(self.differences) == 1
+    def in_format_or_controls(self) -> bool:
+        return bool(setting_differences(self.pins, self._settings))
 
     @property
     def has_news(self) -> bool:

@@ -80,6 +80,10 @@ class Restorer:
         if result.outcome == "accepted" and self._config.onvif_url:
             self._tell_capture(Reconnect())  # ONVIF lets a camera keep the old settings for an open stream
 
+    def capture_exited(self) -> None:
+        if self._process is None:
+            self.tried(RestoreTried("failed", "the camera stopped answering"))
+
     def stop(self) -> None:
         self._trying_until_s = None
         if self._process is not None:

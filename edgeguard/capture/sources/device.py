@@ -7,20 +7,26 @@ from typing import Any
 import cv2
 
 from edgeguard.camera import Camera, CameraRequest, Frame
+from edgeguard.capture.sources.v4l2_controls import read_controls, write_controls
 
-_SETTINGS = {"width": cv2.CAP_PROP_FRAME_WIDTH, "height": cv2.CAP_PROP_FRAME_HEIGHT, "fps": cv2.CAP_PROP_FPS}
+_MODE = {"width": cv2.CAP_PROP_FRAME_WIDTH, "height": cv2.CAP_PROP_FRAME_HEIGHT, "fps": cv2.CAP_PROP_FPS}
 
 
 class _OpenCvCamera(Camera):
     _capture: cv2.VideoCapture
 
-    def frames(self) -> Iterator[Frame]:
-        image = None
+    def frames(self) -> Iterator[Frame | None]:
+        buffer = None
         while True:
-            arrived, image = self._capture.read(image)
+            arrived, image = self._capture.read(buffer)
             if arrived:
+                buffer = image
                 yield Frame(image)
-            elif not self._only_timed_out():
+            elif self._only_timed_out():
+                yield None
+            elif self.is_recording:
+                return
+            else:
                 raise OSError("it stopped giving frames")
 
     def _only_timed_out(self) -> bool:
@@ -28,7 +34,9 @@ class _OpenCvCamera(Camera):
 
     def settings(self) -> Mapping[str, Any]:
         """What the driver claims. The pin is checked on the frames, which may disagree."""
-        return {name: self._capture.get(key) or None for name, key in _SETTINGS.items()}
+        return {
+            name: round(self._capture.get(key), 3 if name == "fps" else None) for name, key in _MODE.items()
+        }
 
     def close(self) -> None:
         self._capture.release()
@@ -37,24 +45,52 @@ class _OpenCvCamera(Camera):
 class V4l2Camera(_OpenCvCamera):
     def __init__(self, request: CameraRequest) -> None:
         self._request = request
-        # OpenCV gives no reason for a failure, and the reason is mostly here.
-        os.close(os.open(request.source, os.O_RDWR | os.O_NONBLOCK))
         self._fourcc = str(request.options.get("fourcc", "")).upper()
-        if len(self._fourcc) not in (0, 4):
-            raise ValueError('options.fourcc should be four letters, such as "MJPG"')
-        self._capture = cv2.VideoCapture(os.path.realpath(request.source), cv2.CAP_V4L2)
-        if not self._capture.isOpened():
-            raise OSError("it is busy, or is not a capture device")
-        self.restore({"width": request.width, "height": request.height, "fps": request.fps})
+        if len(self._fourcc) > 4:
+            raise ValueError('options.fourcc should be four letters at most, such as "MJPG"')
+        self._capture = cv2.VideoCapture()
+        # For the controls. It also gives the reason for a failure, which OpenCV does not.
+        self._fd = os.open(request.source, os.O_RDWR | os.O_NONBLOCK)
+        try:
+            if not self._capture.open(os.path.realpath(request.source), cv2.CAP_V4L2):
+                raise OSError("it is busy, or is not a capture device")
+            self._set_mode({"width": request.width, "height": request.height, "fps": request.fps})
+        except Exception:
+            self.close()
+            raise
+
+    def settings(self) -> Mapping[str, Any]:
+        return {
+            **super().settings(),
+            "pixel_format": self._pixel_format(),
+            "controls": read_controls(self._fd),
+        }
 
     def restore(self, settings: Mapping[str, Any]) -> bool:
-        # In this order: the format limits the sizes, and the size limits the rates.
-        if self._fourcc:
-            self._capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*self._fourcc))
-        for name, key in _SETTINGS.items():
-            if settings.get(name):
-                self._capture.set(key, settings[name])
+        self._set_mode(settings)
+        write_controls(self._fd, settings.get("controls", {}))
         return True
+
+    def close(self) -> None:
+        super().close()
+        os.close(self._fd)
+
+    def _set_mode(self, wanted: Mapping[str, Any]) -> None:
+        """Each change restarts the stream, so what is right already is left alone."""
+        # In this order: the format limits the sizes, and the size limits the rates.
+        fourcc = self._fourcc or wanted.get("pixel_format")
+        if fourcc and fourcc != self._pixel_format():
+            self._capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*fourcc[:4].ljust(4)))
+        claimed = super().settings()
+        if wanted["width"] and any(claimed[side] != wanted[side] for side in ("width", "height")):
+            for side in ("width", "height"):  # OpenCV acts once it has both
+                self._capture.set(_MODE[side], wanted[side])
+        if wanted.get("fps") and super().settings()["fps"] != wanted["fps"]:
+            self._capture.set(cv2.CAP_PROP_FPS, round(wanted["fps"]))  # OpenCV would make 29 of 29.97
+
+    def _pixel_format(self) -> str:
+        code = max(0, int(self._capture.get(cv2.CAP_PROP_FOURCC)))
+        return code.to_bytes(4, "little").decode("latin-1").strip("\0 ")
 
     def _only_timed_out(self) -> bool:
         """OpenCV gives up after ten silent seconds. An unplugged device no longer answers for its rate."""
@@ -65,6 +101,17 @@ class GstreamerCamera(_OpenCvCamera):
     def __init__(self, request: CameraRequest) -> None:
         if not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
             raise OSError("this OpenCV has no GStreamer; use the system's build in place of the PyPI wheel")
-        self._capture = cv2.VideoCapture(request.source.removeprefix("gst:"), cv2.CAP_GSTREAMER)
-        if not self._capture.isOpened():
+        self._pipeline, self._loop = request.source.removeprefix("gst:"), request.loop
+        self.is_recording = "filesrc " in self._pipeline
+        self._capture = cv2.VideoCapture()
+        self._start()
+
+    def frames(self) -> Iterator[Frame | None]:
+        yield from super().frames()
+        while self._loop:
+            self._start()
+            yield from super().frames()
+
+    def _start(self) -> None:
+        if not self._capture.open(self._pipeline, cv2.CAP_GSTREAMER):
             raise OSError("the pipeline would not start; it must end in an appsink")

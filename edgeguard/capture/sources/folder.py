@@ -24,22 +24,37 @@ _UNFINISHED_FOR_S = 2.0
 
 _Version = tuple[int, int, int]  # inode, size, time of change
 
+# By folder. It outlives the camera, so that a share which drops out for a moment is not inspected twice.
+_done: dict[Path, dict[str, _Version]] = {}
+
 
 def read_image(path: Path) -> NDArray[Any] | None:
     with suppress(OSError, cv2.error):
-        if path.stat().st_size <= _MAX_IMAGE_BYTES:
-            return cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+        if path.stat().st_size <= _MAX_IMAGE_BYTES and not _is_cut_jpeg(data := path.read_bytes()):
+            return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     return None
+
+
+def _is_cut_jpeg(data: bytes) -> bool:
+    """OpenCV 4 decodes half a JPEG without complaint, and makes up the rest."""
+    if not data.startswith(b"\xff\xd8"):
+        return False
+    at = 2
+    # Past the headers, since a thumbnail in them has an end marker of its own.
+    while data[at : at + 1] == b"\xff" and data[at + 1 : at + 2] not in (b"\xda", b"\xff"):
+        at += 2 + int.from_bytes(data[at + 2 : at + 4], "big")
+    return data.rfind(b"\xff\xd9", at) < 0
 
 
 def list_images(folder: Path) -> dict[str, _Version]:
     images = {}
     with os.scandir(folder) as entries:
         for entry in entries:
-            if entry.name.lower().endswith(IMAGE_SUFFIXES) and not entry.name.startswith("."):
+            name = entry.name
+            if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".") and entry.is_file():
                 with suppress(FileNotFoundError):
                     stat = entry.stat()
-                    images[entry.name] = (stat.st_ino, stat.st_size, stat.st_mtime_ns)
+                    images[name] = (stat.st_ino, stat.st_size, stat.st_mtime_ns)
             if len(images) > _MAX_IMAGES:
                 raise OSError(f"it holds more than {_MAX_IMAGES} images; move old ones away")
     return images
@@ -72,13 +87,13 @@ class FolderCamera(Camera):
         raise OSError("it holds no images")
 
     def _watched(self) -> Iterator[Frame]:
-        done: dict[str, _Version] = {}
         changed_s: dict[tuple[str, _Version], float] = {}
         while True:
             scanned_s = time.monotonic()
             images = list_images(self._folder)
             rest_s = max(_SCAN_EVERY_S, 10 * (time.monotonic() - scanned_s))  # a full folder is scanned less
-            done = {name: version for name, version in done.items() if name in images}
+            known = _done.get(self._folder, {})
+            done = _done[self._folder] = {name: known[name] for name in known.keys() & images.keys()}
             new = [image for image in images.items() if done.get(image[0]) != image[1]]
             changed_s = {image: changed_s.get(image, scanned_s) for image in new}
             for name, version in sorted(new, key=lambda image: natural_order(image[0])):

@@ -13,7 +13,9 @@ from edgeguard.capture.sources.pacing import DEFAULT_FPS, Pacer
 _NETWORK_TIMEOUT_S = 5.0
 # Probing would hold back the first second of frames and then hand them over in one stale burst.
 _RTSP_OPTIONS = {"rtsp_transport": "tcp", "probesize": "32", "analyzeduration": "0", "fpsprobesize": "0"}
-_MONO_FORMATS = ("gray", "gray16le")
+# These may be recordings, or have no header, so some probing has to stay.
+_NETWORK_OPTIONS = {"fpsprobesize": "0", "analyzeduration": "500000"}
+_MONO_FORMATS = ("gray", "gray16le", "gray16be")
 
 
 class _BgrConverter:
@@ -26,7 +28,8 @@ class _BgrConverter:
     def convert(self, frame: av.VideoFrame) -> NDArray[Any]:
         if frame.format.name in _MONO_FORMATS:
             return frame.to_ndarray()
-        if (kind := (frame.width, frame.height, frame.format.name)) != self._made_for:
+        kind = (frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range)
+        if kind != self._made_for:
             self._made_for, self._graph = kind, _bgr_graph(frame)
         self._graph.vpush(frame)
         return self._graph.vpull().to_ndarray()
@@ -34,7 +37,10 @@ class _BgrConverter:
 
 def _bgr_graph(frame: av.VideoFrame) -> av.filter.Graph:
     graph = av.filter.Graph()
-    source = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1000"
+    source = (
+        f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1000"
+        f":colorspace={int(frame.colorspace)}:range={int(frame.color_range)}"
+    )
     graph.link_nodes(
         graph.add("buffer", source),
         graph.add("scale", "flags=bilinear:threads=1"),
@@ -47,19 +53,25 @@ def _bgr_graph(frame: av.VideoFrame) -> av.filter.Graph:
 class StreamCamera(Camera):
     def __init__(self, request: CameraRequest, *, paced: bool = True) -> None:
         self._request = request
-        self._is_file = request.source.startswith("/")
+        # A recording, on disk or behind HTTP, would otherwise arrive as fast as it can be decoded.
+        self.is_recording = request.source.startswith("/")
         self._open()
+        if not self.is_recording and self._has_an_end():
+            self.is_recording = True
+            self._container.close()
+            self._open()  # with the full probing that finds its rate
         rate = self._container.streams.video[0].guessed_rate
         self._fps = float(rate) if rate else None
-        # A recording, on disk or behind HTTP, would otherwise arrive as fast as it can be decoded.
-        self.is_recording = self._is_file or bool(self._container.duration)
         fps = request.fps or self._fps or DEFAULT_FPS
         self._pacer = Pacer(fps) if paced and self.is_recording else None
         self._converter = _BgrConverter()
+        self._pixel_format: str | None = None
 
     def _open(self) -> None:
         request = self._request
-        options = _RTSP_OPTIONS if request.source.startswith("rtsp") else {}
+        options = _NETWORK_OPTIONS if not self.is_recording else {}
+        if request.source.startswith("rtsp"):
+            options = _RTSP_OPTIONS
         self._container = av.open(
             request.source,
             options={**options, **{key: str(value) for key, value in request.options.items()}},
@@ -69,40 +81,61 @@ class StreamCamera(Camera):
             self._container.close()
             raise ValueError("it holds no video")
 
+    def _has_an_end(self) -> bool:
+        container = self._container
+        is_download = self._request.source.startswith("http") and container.format.name == "mpegts"
+        return bool(container.duration) or (is_download and container.size > 0)
+
     def frames(self) -> Iterator[Frame]:
         while True:
-            count = 0
-            for image in self._decode():
-                count += 1
-                if self._pacer is not None:
-                    self._pacer.wait()
-                yield Frame(image)
+            any_decoded = False
+            try:
+                for frame in self._decode():
+                    any_decoded = True
+                    if self._pacer is not None:
+                        self._pacer.wait()
+                    yield frame
+            except OSError as error:
+                if any_decoded or not (self.is_recording and self._request.source.startswith("http")):
+                    raise
+                raise OSError(
+                    f"{error.strerror}; this file may need a server that takes range requests"
+                ) from None
             if not self.is_recording:
                 raise ConnectionError("the stream was closed")
-            if count == 0:
+            if not any_decoded:
                 raise ValueError("it holds no frame that can be decoded")
             if not self._request.loop:
                 return
             self._container.close()
             self._open()
 
-    def _decode(self) -> Iterator[NDArray[Any] | None]:
+    def _decode(self) -> Iterator[Frame]:
         stream = self._container.streams.video[0]
-        started = False
+        started = False  # before the first key frame, damage is ordinary
         for packet in self._container.demux(stream):
             try:
                 decoded = stream.decode(packet)
             except av.InvalidDataError:
-                if started:  # before the first key frame this is ordinary
-                    yield None
+                if started:
+                    yield Frame(None)
                 continue
             for frame in decoded:
-                started = True
-                yield self._converter.convert(frame)
+                if not frame.is_corrupt:
+                    started, self._pixel_format = True, frame.format.name
+                    yield Frame(self._converter.convert(frame), predicted=not frame.key_frame)
+                elif started:  # the decoder has painted over what was lost, defects included
+                    yield Frame(None)
 
     def settings(self) -> Mapping[str, Any]:
         codec = self._container.streams.video[0].codec_context
-        return {"width": codec.width, "height": codec.height, "fps": self._fps, "codec": codec.name}
+        return {
+            "width": codec.width,
+            "height": codec.height,
+            "fps": self._fps if self.is_recording else None,  # of a live stream it is FFmpeg's guess
+            "codec": codec.name,
+            "pixel_format": self._pixel_format,
+        }
 
     def close(self) -> None:
         self._container.close()

@@ -1,0 +1,93 @@
+"""A V4L2 device's controls, by the ioctls of linux/videodev2.h. OpenCV knows only a few."""
+
+import ctypes
+import errno
+import fcntl
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from ctypes import c_char, c_int64, c_uint32
+from typing import Any
+
+
+class _Query(ctypes.Structure):  # v4l2_query_ext_ctrl
+    _fields_ = (
+        ("id", c_uint32),
+        ("type", c_uint32),
+        ("name", c_char * 32),
+        ("limits", c_int64 * 4),
+        ("flags", c_uint32),
+        ("unused", c_uint32 * 39),
+    )
+
+
+class _Value(ctypes.Structure):  # v4l2_ext_control. A 32-bit value is the low half, on ARM as on x86.
+    _layout_, _pack_ = "ms", 1
+    _fields_ = (("id", c_uint32), ("unused", c_uint32 * 2), ("value", c_int64))
+
+
+class _Request(ctypes.Structure):  # v4l2_ext_controls
+    _fields_ = (
+        ("which", c_uint32),
+        ("count", c_uint32),
+        ("unused", c_uint32 * 3),
+        ("controls", ctypes.POINTER(_Value)),
+    )
+
+
+def _read_write_ioctl(number: int, argument: type[ctypes.Structure]) -> int:
+    return 3 << 30 | ctypes.sizeof(argument) << 16 | ord("V") << 8 | number
+
+
+_GET, _SET = _read_write_ioctl(71, _Request), _read_write_ioctl(72, _Request)
+_QUERY = _read_write_ioctl(103, _Query)
+_NEXT = 0x8000_0000
+_INTEGER, _BOOLEAN, _MENU, _INTEGER64, _INTEGER_MENU = 1, 2, 3, 5, 9
+# Disabled, read-only, inactive (under automatic control), write-only, volatile, an array.
+_NOT_A_SETTING = 0x001 | 0x004 | 0x010 | 0x040 | 0x080 | 0x100
+_PICTURE_CLASSES = (0x98, 0x9A, 0x9E, 0x9F)  # user, camera, image source, image processing
+
+
+def read_controls(fd: int) -> dict[str, int]:
+    values = {}
+    for name, control in _settings(fd):
+        with suppress(OSError):  # USB cameras list controls that they will not read
+            values[name] = _exchange(fd, _GET, control)
+    return values
+
+
+def write_controls(fd: int, wanted: Mapping[str, Any]) -> None:
+    # Twice, since exposure can be set only once automatic exposure is off.
+    for is_last in (False, True):
+        refused = []
+        for name, control in _settings(fd):
+            try:
+                if name in wanted and _exchange(fd, _GET, control) != wanted[name]:
+                    _exchange(fd, _SET, control, int(wanted[name]))
+            except OSError as error:
+                refused.append(f"{name} ({error.strerror})")
+        if refused and is_last:
+            raise OSError(", ".join(refused))
+
+
+def _settings(fd: int) -> Iterator[tuple[str, _Query]]:
+    """Named as `v4l2-ctl` names them."""
+    last_id = 0
+    while True:
+        control = _Query(id=last_id | _NEXT)
+        try:
+            fcntl.ioctl(fd, _QUERY, control)
+        except OSError as error:
+            if error.errno in (errno.EINVAL, errno.ENOTTY):  # no more, or none at all
+                return
+            raise
+        last_id = control.id
+        is_number = control.type in (_INTEGER, _BOOLEAN, _MENU, _INTEGER64, _INTEGER_MENU)
+        if is_number and control.id >> 16 in _PICTURE_CLASSES and not control.flags & _NOT_A_SETTING:
+            yield "_".join(re.findall("[a-z0-9]+", control.name.decode("latin-1").lower())), control
+
+
+def _exchange(fd: int, ioctl: int, control: _Query, number: int = 0) -> int:
+    value = _Value(id=control.id, value=number)
+    fcntl.ioctl(fd, ioctl, _Request(count=1, controls=ctypes.pointer(value)))
+    return int(value.value if control.type == _INTEGER64 else ctypes.c_int32(value.value).value)
