@@ -174,6 +174,15 @@ def test_a_day_outlives_a_restart_and_older_history_goes(floor):
     assert floor.history.minutes("a", START_S, START_S + 3000) == []
 
 
+def test_the_plots_open_out_as_a_new_device_gains_history(floor):
+    floor.set("a")
+    shown_s = []
+    for seconds in (10, 290, 900):
+        floor.run(seconds)
+        shown_s.append(floor.now.unix_s - floor.fleet.past("a", floor.now, 900)["since_s"])
+    assert shown_s == [120, 300, 900]
+
+
 def test_the_forecast_lasts_as_long_as_the_leak(floor):
     floor.set("a", "leak")
     assert floor.fleet.past("a", floor.now, 900)["growth"] == {

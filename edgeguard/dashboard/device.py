@@ -67,6 +67,7 @@ class Remark(BaseModel):
 class Known(BaseModel):
     """The part that outlives the dashboard, so that a dead device does not drop off the page."""
 
+    first_heard_unix_s: float = 0.0
     status: Status | None = None
     since_unix_s: float | None = None
     action: Remark | None = None

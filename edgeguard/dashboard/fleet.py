@@ -14,6 +14,7 @@ from edgeguard.dashboard.history import History
 MAX_DEVICES = 5000
 _FORGET_AFTER_S = 30 * 86_400.0
 _EVENTS_SHOWN = 100
+_SHORTEST_PLOT_S = 120
 # A span is filed under the minute in which it ends, which may be this long after it began.
 _LONGEST_SPAN_S = 1800
 
@@ -97,7 +98,11 @@ class Fleet:
         since_s = now.unix_s - span_s
         with self._lock:
             device = self._device(name)
-            recent = device.recent_samples() if span_s <= RECENT_S else []
+            recent = []
+            if span_s <= RECENT_S:
+                recent = device.recent_samples()
+                # A new device's first readings would be a sliver at the edge of the plot.
+                since_s = max(since_s, min(device.known.first_heard_unix_s, now.unix_s - _SHORTEST_PLOT_S))
             status, stale_after_s = device.known.status, device.stale_after_s
             until_s = device.covered_until_s(now)
         minutes, events = self._minutes(name, since_s, now.unix_s), self._history.events(name)
@@ -154,7 +159,8 @@ class Fleet:
             if len(self._devices) >= MAX_DEVICES:
                 self._turned_away += 1
                 return None
-            self._devices[name] = Device(name, Known(), now, self._history.add_minute)
+            known = Known(first_heard_unix_s=now.unix_s)
+            self._devices[name] = Device(name, known, now, self._history.add_minute)
         self._devices[name].heard_s = now.monotonic_s
         return self._devices[name]
 
