@@ -18,9 +18,10 @@ def event_table(events: Iterable[Record], incident_of: Mapping[str, int]) -> str
         number = incident_of.get(event["id"])
         link = f' <a class="fixed" href="#incident-{number}">Incident {number}</a>' if number else ""
         facts = "".join(
-            f"<dt>{text(name)}</dt> <dd>{text(value)}</dd> " for name, value in _facts(event["data"])
+            f"<div><dt>{text(name)}</dt> <dd>{text(value)}</dd></div> "
+            for name, value in _facts(event["data"])
         )
-        unsure = '<br><span class="quiet">clock not set</span>' if event["clock_synced"] is False else ""
+        unsure = '<br><span class="quiet">clock not synced</span>' if event["clock_synced"] is False else ""
         rows.append(
             [
                 fixed(when(unix_s_of(event)) + unsure),
@@ -32,17 +33,30 @@ def event_table(events: Iterable[Record], incident_of: Mapping[str, int]) -> str
 
 
 def _facts(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    before, after = data.get("before"), data.get("after")
+    is_outcome = isinstance(before, dict) and isinstance(after, dict)
     for name, value in data.items():
-        if name in _SHOWN_OTHERWISE or value is None:
+        if name in _SHOWN_OTHERWISE or value is None or (is_outcome and name in ("before", "after")):
             continue
         if isinstance(value, dict):
             yield from _facts(value, prefix if name == "evidence" else f"{prefix}{name}.")
-        elif isinstance(value, bool):
-            yield prefix + name, "yes" if value else "no"
-        elif isinstance(value, int | float) and name.endswith("_bytes"):
-            yield prefix + name.removesuffix("_bytes"), format_size(value)
         else:
-            yield prefix + name, str(round(value, 3) if isinstance(value, float) else value)
+            yield prefix + name.removesuffix("_bytes"), _shown(name, value)
+    if isinstance(before, dict) and isinstance(after, dict):
+        for name in before | after:
+            pair = before.get(name), after.get(name)
+            if pair != (None, None):
+                yield prefix + name.removesuffix("_bytes"), " → ".join(_shown(name, each) for each in pair)
+
+
+def _shown(name: str, value: object) -> str:
+    if value is None:
+        return "unknown"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float) and name.endswith("_bytes"):
+        return format_size(value)
+    return str(round(value, 3) if isinstance(value, float) else value)
 
 
 def _output(event: Record) -> str:

@@ -26,9 +26,11 @@ Record = dict[str, Any]
 
 
 def encode(record: Mapping[str, Any]) -> bytes:
-    line = json.dumps({"format": FORMAT_VERSION, **record}, separators=(",", ":")) + "\n"
-    packer = zlib.compressobj(wbits=_GZIP, memLevel=4)
-    return packer.compress(line.encode()) + packer.flush()
+    """A piece at a time: all at once, an incident would add a megabyte to the supervisor."""
+    packer, data = zlib.compressobj(wbits=_GZIP, memLevel=4), bytearray()
+    for piece in json.JSONEncoder(separators=(",", ":")).iterencode({"format": FORMAT_VERSION, **record}):
+        data += packer.compress(piece.encode())
+    return bytes(data + packer.compress(b"\n") + packer.flush())
 
 
 def append(path: Path, data: bytes) -> None:

@@ -20,7 +20,8 @@ svg, img { display: block; width: 100% } svg text { font-size: 12px; fill: #5662
 table { border-collapse: collapse; width: 100%; font-size: 14px; margin: .6em 0 }
 th, td { text-align: left; vertical-align: top; padding: .3em .8em .3em 0; border-bottom: 1px solid #e3e7ed }
 th, .fixed { white-space: nowrap; overflow-wrap: normal }
-dl { margin: .15em 0 0; font-size: 13px } dt, dd { display: inline; margin: 0 } dd { margin-right: .9em }
+dl { margin: .15em 0 0; font-size: 13px } dt, dd { display: inline; margin: 0 }
+dl div { display: inline-block; margin-right: .9em } h4 { margin: 1em 0 0 }
 pre { font-size: 12px; background: #f3f5f8; padding: .7em; white-space: pre-wrap; margin: .3em 0 }
 @media print { body { margin: 0; font-size: 12px } table { font-size: 11px } pre, dl { font-size: 9px }
   nav { display: none } }

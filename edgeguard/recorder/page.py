@@ -1,6 +1,7 @@
 """The report: one HTML page that needs no script and no other file."""
 
 import base64
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
@@ -19,6 +20,7 @@ from edgeguard.storage.coverage import Stretch
 from edgeguard.units import format_duration, format_size
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_COMMAND_LINE = re.compile(rb">[^<>]*py-spy record [^<>]*<")  # the flame graph's title
 _MOST_STRETCHES = 50
 # Worst last, so that it is drawn on top.
 _VERDICTS = {
@@ -53,13 +55,13 @@ def page(found: Findings) -> str:
         f"<title>{title}</title><style>{STYLE}</style></head><body><h1>{title}</h1>",
         note(
             f"{when(series.since_s)} to {when(series.until_s)}, local time ({zone}). "
-            f"The limits are those of the config as it is now. edgeguard {__version__}."
+            "Limits are from the current config."
         ),
         f"<nav>{links}</nav>",
     ]
     for name, content in sections.items():
         parts += [f'<h2 id="{name.lower()}">{name}</h2>', *(content or [note("None was recorded.")])]
-    return "\n".join([*parts, "</body></html>\n"])
+    return "\n".join([*parts, note(f"Made by edgeguard {__version__}."), "</body></html>\n"])
 
 
 def _coverage(camera: str, stretches: Sequence[Stretch], series: Series) -> str:
@@ -131,7 +133,7 @@ def _profile(found: Findings) -> Iterator[str]:
         yield table(["Mapping", "Grown by", "Resident", "Mapped", "New regions"], map(_mapping, grown))
     if found.flame_graph is not None:
         # As an image, so that py-spy's scripts do not run and its styles stay its own.
-        svg = base64.b64encode(found.flame_graph).decode()
+        svg = base64.b64encode(_COMMAND_LINE.sub(b">Where the time went<", found.flame_graph)).decode()
         yield f'<img alt="Flame graph of the worker" src="data:image/svg+xml;base64,{svg}">'
 
 
