@@ -1,6 +1,7 @@
 """Replay's CPU time and peak memory as a trace grows tenfold, and what the playbook costs when live."""
 
 import argparse
+import cProfile
 import json
 import os
 import random
@@ -8,10 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from pathlib import Path
 from statistics import median
 
+from edgeguard.config.loading import load_config
 from edgeguard.playbook.core import Playbook
+from edgeguard.replay.player import replay
+from edgeguard.replay.trace import Trace, open_trace
 from edgeguard_sim.incidents_device import Jetson, made_up_noise
 from edgeguard_sim.line import Worker
 from edgeguard_sim.line_wafer import DAY_S, GUARDED
@@ -22,6 +27,7 @@ cameras.top = { source = "sim:wafer", width = 1280, height = 720 }
 models = [{ name = "heavy", path = "heavy.onnx" }, { name = "light", path = "light.onnx" }]
 playbook.latency.p95_above = "60ms"
 playbook.memory.restart_above = "2.5GB"
+playbook.baseline.min_history = "10s"  # or a fifth of the shorter trace would have no baseline to check
 """
 
 
@@ -60,6 +66,19 @@ def scaling(folder: Path, rows: int, gap_s: float, repeats: int) -> None:
     )
 
 
+def call_counts(folder: Path, rows: int, gap_s: float) -> None:
+    """Unlike CPU time, the number of function calls does not move with the machine's other load."""
+    (config := folder / "config.toml").write_text(CONFIG)
+    calls = []
+    for count in (rows, 10 * rows):
+        write_trace(folder / "trace.csv", count, gap_s)
+        loaded = load_config(config).config
+        with open_trace(folder / "trace.csv") as file, cProfile.Profile() as profile:
+            deque(replay(loaded, Trace(file).rows()), maxlen=0)
+        calls.append(sum(each.callcount for each in profile.getstats()))
+    print(f"rows {gap_s:.3g} s apart: {calls[1] / calls[0]:.1f} times the calls for ten times {rows:,} rows")
+
+
 def live_cost() -> None:
     rng = random.Random(1)
     device, worker = Jetson(rng, made_up_noise(rng)), Worker(0, 0)
@@ -87,6 +106,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scaling(Path(folder), 100_000, 1 / 30, args.repeats)
         scaling(Path(folder), 10_080, 60, args.repeats)
+        call_counts(Path(folder), 20_000, 1 / 30)
+        call_counts(Path(folder), 10_080, 60)
     live_cost()
 
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from edgeguard_sim.incidents import draw
 from edgeguard_sim.incidents_device import made_up_noise
+from edgeguard_sim.line_wafer import play, wafer_line
 from support.playbook import DAY_S, HOUR_S, MB, anomalies, line, outcomes, reasons, seen
 
 seeded = settings(derandomize=True, deadline=None, max_examples=15, database=None)
@@ -139,3 +140,10 @@ def test_most_drawn_incidents_get_their_class():
             run.step(step_s)
         right += incident.true_class in ({each[0] for each in anomalies(run)} or {"none"})
     assert right >= 18
+
+
+def test_the_guarded_wafer_line_names_both_causes_and_ends_on_the_better_model():
+    run = wafer_line(2, guarded=True)
+    assert max(each.reading.rss_bytes or 0 for each in play(run, 300)) <= 2500 * MB
+    assert {cause for _, _, cause in anomalies(run)} == {"host_memory_leak", "input_size_changed"}
+    assert reasons(run) == [(0, "memory")]

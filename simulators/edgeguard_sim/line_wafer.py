@@ -30,7 +30,6 @@ _FRESH_BYTES, _LEAKED_BYTES = 1.2e9, 1.6e9
 _SLOWER_AT_1080P = 1.9
 _SLOWER_AT_FULL_LEAK = 0.2
 _FRAMES_SAMPLED = 20
-_STEP_S = 30.0
 
 
 class WaferDevice:
@@ -65,7 +64,7 @@ def wafer_line(seed: int, *, guarded: bool) -> Line:
     return Line(Playbook(config, ("heavy", "light")), WaferDevice(seed, restores_camera=guarded), load_s=8)
 
 
-def play(line: Line) -> Iterator[Observation]:
+def play(line: Line, step_s: float = 30.0) -> Iterator[Observation]:
     """In long steps, but a second at a time around the drift, which may be over within a minute."""
     while line.t_s < END_S:
-        yield line.step(1.0 if -60 < line.t_s - _DRIFTS_AT_S < 300 else _STEP_S)
+        yield line.step(1.0 if -2 * step_s < line.t_s - _DRIFTS_AT_S < 300 else step_s)
