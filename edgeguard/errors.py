@@ -15,3 +15,11 @@ class ModelError(UserError):
 
 class NotRunningError(Exception):
     """The service cannot be reached. The command prints the message and exits 1."""
+
+
+class PinMismatchError(ModelError):
+    """A model is not the one that was pinned."""
+
+    def __init__(self, message: str, what: str, expected: object, actual: object) -> None:
+        super().__init__(message, "input_size" if what == "input_size" else "path")
+        self.mismatch = {"what": what, "expected": expected, "actual": actual}

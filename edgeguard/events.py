@@ -21,6 +21,11 @@ EventKind = Literal[
     "camera_back",
     "camera_drift",
     "camera_restored",
+    "pin_mismatch",
+    "config_applied",
+    "config_rejected",
+    "config_rolled_back",
+    "command",
 ]
 
 

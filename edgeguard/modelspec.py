@@ -52,3 +52,12 @@ class Found:
 
     rows: list[Row]
     truncated: bool = False
+
+
+@dataclass(frozen=True)
+class ModelPin:
+    """What the lock file demands of a rung before it may inspect a frame."""
+
+    sha256: str | None = None
+    input_size: tuple[int, int] | None = None
+    test_answer: tuple[tuple[float, ...], ...] | None = None

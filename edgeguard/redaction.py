@@ -4,31 +4,50 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
-_URL_PASSWORD = re.compile(r"(?<=://)[^\s/:@]*:(\S*)@")
-_NAMED_SECRET = re.compile(r"(?i)(?:password|passwd|pwd|user-pw|token|secret|api_?key)=([^\s&'\"]+)")
-# Hiding every "1" or "ab" would ruin messages. A short password is still hidden inside its URL.
+_NAMES = r"(?:password|passwd|pwd|user-pw|token|secret|api_?key)"
+_PATTERNS = (
+    re.compile(r"(?<=://)[^\s/:@]*:(\S*)@"),
+    re.compile(rf"(?i){_NAMES}=([^\s&'\"]+)"),
+    # A key in TOML or JSON. The closing quote may be the very typo that is being reported.
+    re.compile(rf"(?i){_NAMES}\"?\s*[=:]\s*\"((?:[^\"\\\n]|\\.)+)"),
+    re.compile(rf"(?i){_NAMES}\s*=\s*'([^'\n]+)"),
+)
+_PLACEHOLDER = re.compile(r"\$\{\w+\}|\*\*\*.*")
+# Hiding every "1" or "ab" would ruin messages. A short password is still hidden where it is named as one.
 _SHORTEST_LOOSE_SECRET = 4
-_known: set[str] = set()
+_known: frozenset[str] = frozenset()
 
 
 def remember_secrets(secrets: Iterable[str]) -> None:
+    global _known  # replaced whole, since other threads read it
     for secret in secrets:
         forms = {secret, unquote(secret), quote(secret, safe=""), quote(secret, safe="%")}
-        _known.update(form for form in forms if len(form) >= _SHORTEST_LOOSE_SECRET)
+        _known |= {
+            form for form in forms if len(form) >= _SHORTEST_LOOSE_SECRET and not _PLACEHOLDER.fullmatch(form)
+        }
 
 
-def secrets_in(source: str) -> list[str]:
-    """The passwords and tokens in a URL or a GStreamer pipeline."""
-    return _URL_PASSWORD.findall(source) + _NAMED_SECRET.findall(source)
+def secrets_in(text: str) -> list[str]:
+    """The passwords and tokens in a URL, a GStreamer pipeline or a config's text."""
+    return [text[start:end] for start, end in secret_spans(text)]
+
+
+def secret_spans(text: str) -> list[tuple[int, int]]:
+    """In order, and none overlapping."""
+    spans: list[tuple[int, int]] = []
+    for start, end in sorted(match.span(1) for pattern in _PATTERNS for match in pattern.finditer(text)):
+        if (
+            start < end
+            and not (spans and start < spans[-1][1])
+            and not _PLACEHOLDER.fullmatch(text[start:end])
+        ):
+            spans.append((start, end))
+    return spans
 
 
 def redact(text: str) -> str:
+    for start, end in reversed(secret_spans(text)):
+        text = f"{text[:start]}***{text[end:]}"
     for secret in sorted(_known, key=len, reverse=True):
         text = text.replace(secret, "***")
-    for pattern in (_URL_PASSWORD, _NAMED_SECRET):
-        text = pattern.sub(_hide_group, text)
     return text.encode(errors="replace").decode()  # a file name may hold bytes that JSON cannot
-
-
-def _hide_group(match: re.Match[str]) -> str:
-    return f"{match.string[match.start() : match.start(1)]}***{match.string[match.end(1) : match.end()]}"

@@ -7,9 +7,8 @@ import threading
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-from edgeguard.capture.messages import Captured as Captured
 from edgeguard.lifetime import die_with_parent
-from edgeguard.modelspec import Found, ModelInfo, ModelSpec
+from edgeguard.modelspec import Found, ModelInfo, ModelPin, ModelSpec
 from edgeguard.ring import Ring
 
 STACK_SIGNAL = signal.SIGUSR1
@@ -26,21 +25,24 @@ class LoadModel(NamedTuple):
     # Another worker is inspecting, and must not be crowded.
     paced: bool
     trial_limit_ms: float | None = None
+    pin: ModelPin | None = None
 
 
 class ModelReady(NamedTuple):
     info: ModelInfo
     warm_ms: float
     trial_p95_ms: float | None
+    test_answer: tuple[tuple[float, ...], ...] | None
 
 
 class ModelFault(NamedTuple):
     message: str
     key: str
+    mismatch: dict[str, Any] | None = None
 
 
 class Job(NamedTuple):
-    frames: list[tuple[int, int]]  # ring, slot
+    frames: list[tuple[int, int]]  # the ring's descriptor, and the slot
     start_by_s: float
 
 

@@ -7,6 +7,9 @@ from support.broker import Broker
 from support.device import Device
 from support.rtsp import RtspServer
 
+# onnxruntime would otherwise send usage data when a test imports it directly.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 
 @pytest.fixture
 def device(tmp_path):

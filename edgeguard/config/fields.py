@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    WithJsonSchema,
+)
 
 from edgeguard.redaction import remember_secrets, secrets_in
 from edgeguard.units import parse_duration_s, parse_size_bytes
@@ -99,14 +107,25 @@ def _labels(value: object, info: ValidationInfo) -> Path | tuple[str, ...]:
     raise ValueError("should be a list of names, or the path of a file with one name a line")
 
 
+def _written_as(form: str, **schema: object) -> WithJsonSchema:
+    """For editors and the reference: what a user writes, and not what it is turned into."""
+    return WithJsonSchema({**schema, "format": form})
+
+
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Seconds = Annotated[float, BeforeValidator(parse_duration_s)]
-Bytes = Annotated[int, BeforeValidator(parse_size_bytes)]
-FilePath = Annotated[Path, BeforeValidator(resolve_path)]
+Seconds = Annotated[float, BeforeValidator(parse_duration_s), _written_as("duration", type="string")]
+Bytes = Annotated[int, BeforeValidator(parse_size_bytes), _written_as("size", type="string")]
+FilePath = Annotated[Path, BeforeValidator(resolve_path), _written_as("path", type="string")]
 Expanded = Annotated[str, AfterValidator(_expand)]
 Password = Annotated[Expanded, AfterValidator(_secret)]
 TopicLevel = Annotated[str, AfterValidator(_topic_level)]
 TopicPrefix = Annotated[str, AfterValidator(_topic_prefix)]
 Pixels = Annotated[int, Field(ge=16, le=16_384)]
-InputSize = Annotated[tuple[Pixels, Pixels], BeforeValidator(_width_and_height)]
-Labels = Annotated[Path | tuple[str, ...], BeforeValidator(_labels)]
+InputSize = Annotated[
+    tuple[Pixels, Pixels],
+    BeforeValidator(_width_and_height),
+    _written_as("pixels", type=["integer", "array", "string"]),
+]
+Labels = Annotated[
+    Path | tuple[str, ...], BeforeValidator(_labels), _written_as("list or path", type=["array", "string"])
+]

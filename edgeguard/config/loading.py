@@ -1,11 +1,8 @@
-"""Reads a config file, and says where and why it is wrong."""
+"""Reads a config, and says where and why it is wrong."""
 
 import difflib
-import hashlib
-import sys
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,17 +10,11 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from edgeguard.config.fields import LoadContext
+from edgeguard.config.layers import KeyPath, Layer, merge, read_layers, read_text
 from edgeguard.config.schema import Config
 from edgeguard.errors import UserError
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-MAX_CONFIG_BYTES = 128 * 1024
 _MAX_PROBLEMS_SHOWN = 10
-_MAX_LINES_TRIED = 70
 _TYPE_WORDS = {
     "int_type": "a whole number, without quotes",
     "float_type": "a number, without quotes",
@@ -34,22 +25,15 @@ _TYPE_WORDS = {
     "model_type": "a table",
 }
 
-KeyPath = Sequence[str | int]
-
 
 @dataclass(frozen=True)
 class ConfigFile:
     path: Path
     config: Config
-    text: str = field(repr=False)
-
-    @property
-    def revision(self) -> str:
-        """Names the file's content, whatever its line endings."""
-        return hashlib.sha256("\n".join(self.text.splitlines()).encode()).hexdigest()[:12]
+    layers: Sequence[Layer]
 
     def problem(self, key: KeyPath, cause: str) -> str:
-        return _problem(self.path, self.text, key, cause)
+        return _problem(self.layers, key, cause)
 
     def model_problem(self, rung: int, setting: str, cause: str) -> str:
         if setting == "path" and self.config.models[rung].path is None:
@@ -59,35 +43,41 @@ class ConfigFile:
         )
 
 
-def load_config(path: Path, *, needs_secrets: bool = True) -> ConfigFile:
-    text = _read(path)
+def load_config(
+    path: Path, *, needs_secrets: bool = True, read: Callable[[Path], str] = read_text
+) -> ConfigFile:
+    layers = read_layers(path, read)
     try:
-        tables = tomllib.loads(text)
-    except ValueError as error:
-        raise UserError(f"{path}: not valid TOML: {error}") from None
-    except RecursionError:
-        raise UserError(f"{path}: not valid TOML: it is nested too deeply") from None
-    try:
-        config = Config.model_validate(tables, context=LoadContext(path.absolute().parent, needs_secrets))
+        config = Config.model_validate(
+            merge(layers), context=LoadContext(path.absolute().parent, needs_secrets)
+        )
     except ValidationError as error:
         # A typo makes one key unknown and another missing; the unknown one says more.
         found = sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        problems = [_problem(path, text, each["loc"], _cause(each)) for each in found[:_MAX_PROBLEMS_SHOWN]]
+        problems = [_problem(layers, each["loc"], _cause(each)) for each in found[:_MAX_PROBLEMS_SHOWN]]
         raise UserError("\n".join(problems)) from None
-    return ConfigFile(path, config, text)
+    return ConfigFile(path, config, layers)
 
 
-def _read(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_CONFIG_BYTES + 1)
-        if len(content) > MAX_CONFIG_BYTES:
-            raise UserError(f"{path}: a config file may be {MAX_CONFIG_BYTES // 1024} KiB at most")
-        return content.decode("utf-8-sig")
-    except OSError as error:
-        raise UserError(f"{path}: cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UserError(f"{path}: is not UTF-8 text; save it with the encoding UTF-8") from None
+def dotted(key: KeyPath) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).removeprefix(".")
+
+
+def origin(layers: Sequence[Layer], key: KeyPath) -> str | None:
+    """The file and line that state this key."""
+    for layer in layers:
+        if layer.states(key):
+            line = layer.line_of(key)
+            return f"{layer.path}, line {line}" if line else str(layer.path)
+        if key[0] == "models" and layer.states(key[:1]):
+            break  # its list replaces those of the files that it extends
+    return None
+
+
+def _problem(layers: Sequence[Layer], key: KeyPath, cause: str) -> str:
+    key = [part for part in key if part != "[key]"]
+    nearest = filter(None, (origin(layers, key[:depth]) for depth in range(len(key), 0, -1)))
+    return f"{next(nearest, layers[0].path)}: {dotted(key)}: {cause}"
 
 
 def _cause(error: ErrorDetails) -> str:
@@ -120,27 +110,3 @@ def _keys_of_table(key: KeyPath) -> list[str]:
                 table = next(kind for kind in kinds if hasattr(kind, "model_fields"))
                 break
     return [info.alias or name for name, info in table.model_fields.items()]
-
-
-def _problem(path: Path, text: str, key: KeyPath, cause: str) -> str:
-    key = [part for part in key if part != "[key]"]
-    name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).removeprefix(".")
-    lines = text.split("\n")
-    line = next(filter(None, (_line_of(lines, key[:depth]) for depth in range(len(key), 0, -1))), None)
-    return f"{path}, line {line}: {name}: {cause}" if line else f"{path}: {name}: {cause}"
-
-
-def _line_of(lines: list[str], key: KeyPath) -> int | None:
-    """tomllib keeps no positions, so find the shortest start of the file that holds the key."""
-    word = next(part for part in reversed(key) if isinstance(part, str))
-    numbers = [n for n, line in enumerate(lines, 1) if word in line and not line.lstrip().startswith("#")]
-    for number in numbers[:_MAX_LINES_TRIED]:
-        line = lines[number - 1]
-        # The second form stands in for a value that goes on over more lines.
-        for last in (line, f"{line.partition('=')[0]}= 0"):
-            with suppress(ValueError, LookupError, TypeError):
-                value: Any = tomllib.loads("\n".join([*lines[: number - 1], last, ""]))
-                for part in key:
-                    value = value[part]
-                return number
-    return None

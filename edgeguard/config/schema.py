@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
@@ -11,22 +10,29 @@ from edgeguard.config.camera import CameraConfig
 from edgeguard.config.fields import (
     AnyCase,
     Bytes,
-    Expanded,
     FilePath,
     InputSize,
     Labels,
-    Password,
     Seconds,
     Table,
     TopicLevel,
-    TopicPrefix,
     default,
     optional_table,
 )
 from edgeguard.config.playbook import PlaybookConfig
+from edgeguard.config.reporting import MqttConfig, PrometheusConfig
 from edgeguard.modelspec import LayoutName, ModelSpec, ProviderName
 
 _SERVICE_STATE_ROOT = Path("/var/lib/edgeguard")
+
+
+def default_state_dir(device: str) -> Path:
+    if systemd_roots := os.environ.get("STATE_DIRECTORY"):
+        return Path(systemd_roots.split(":")[0]) / device
+    # A shell has no STATE_DIRECTORY, yet `edgeguard status` must find the service.
+    if os.path.isdir(_SERVICE_STATE_ROOT / device):  # noqa: PTH112 - Path's may raise EACCES
+        return _SERVICE_STATE_ROOT / device
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "edgeguard" / device
 
 
 class DeviceConfig(Table):
@@ -38,6 +44,11 @@ class DeviceConfig(Table):
     )
     product: str | None = Field(None, max_length=200, description="Echoed in status and results.")
     keep_for_s: Seconds = default("90d", "How long events and the ledger are kept.", alias="keep_for")
+    keep_pictures_bytes: Bytes | None = Field(
+        None,
+        alias="keep_pictures",
+        description="Keep pictures of frames with detections, up to this size in all.",
+    )
 
 
 class ModelConfig(Table):
@@ -97,47 +108,27 @@ class TelemetryConfig(Table):
     every_s: Seconds = default("1s", "How often the device is read.", alias="every")
 
 
-class MqttConfig(Table):
-    url: Expanded = Field(repr=False, description="`mqtt://host:port`, or `mqtts://` for TLS.")
-    username: Expanded | None = Field(None, description="In place of a login in the URL.")
-    password: Password | None = Field(None, repr=False, description="Best written as `${NAME}`.")
-    ca_file: FilePath | None = Field(None, description="For `mqtts://`. Default: the system's authorities.")
-    prefix: TopicPrefix = Field("edgeguard", description="Topics are `PREFIX/DEVICE_ID/…`.")
-    keepalive_s: Seconds = default(
-        "5s",
-        "The broker sends the will after one and a half of these in silence.",
-        alias="keepalive",
-        le=65_535,
+class RevisionsConfig(Table):
+    probation_s: Seconds = default(
+        "5m", "How long a new revision is watched, and may be undone.", alias="probation"
     )
-    metrics_every_s: Seconds = default("5s", "How often `metrics` is published.", alias="metrics_every")
-    results: Annotated[Literal["all", "not_clear", "off"], AnyCase] = Field(
-        "all", description="Which frames' results are published."
+    blind_for_s: Seconds = default(
+        "5s", "On probation, not inspecting for this long undoes it.", alias="blind_for"
     )
-
-    @field_validator("url")
-    @classmethod
-    def _is_broker_url(cls, url: str) -> str:
-        if "${" in url:  # left as it is by a command that needs no broker
-            return url
-        try:
-            parts = urlsplit(url.strip())
-            usable = parts.scheme in ("mqtt", "mqtts") and bool(parts.hostname) and parts.port != 0
-        except ValueError:
-            usable = False
-        if not usable:
-            raise ValueError('should look like "mqtt://host:1883" or "mqtts://host:8883"')
-        return url.strip()
 
 
 class Config(Table):
     version: Literal[1] = Field(1, description="The format of this file.")
+    extends: str | None = Field(None, description="A site-wide file, whose values hold unless stated here.")
     device: DeviceConfig
     cameras: dict[TopicLevel, CameraConfig] = Field(min_length=1, max_length=64)
     models: list[ModelConfig] = Field(min_length=1, max_length=16)
     inference: InferenceConfig = optional_table()
     playbook: PlaybookConfig = optional_table()
     telemetry: TelemetryConfig = optional_table()
+    revisions: RevisionsConfig = optional_table()
     mqtt: MqttConfig | None = None
+    prometheus: PrometheusConfig | None = None
 
     @field_validator("models")
     @classmethod
@@ -149,15 +140,7 @@ class Config(Table):
 
     @property
     def state_dir(self) -> Path:
-        if self.device.state_dir is not None:
-            return self.device.state_dir
-        if systemd_roots := os.environ.get("STATE_DIRECTORY"):
-            return Path(systemd_roots.split(":")[0]) / self.device.id
-        # A shell has no STATE_DIRECTORY, yet `edgeguard status` must find the service.
-        if os.path.isdir(_SERVICE_STATE_ROOT / self.device.id):  # noqa: PTH112 - Path's may raise EACCES
-            return _SERVICE_STATE_ROOT / self.device.id
-        user_root = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
-        return Path(user_root) / "edgeguard" / self.device.id
+        return self.device.state_dir or default_state_dir(self.device.id)
 
     def model_spec(self, rung: int) -> ModelSpec:
         model = self.models[rung]

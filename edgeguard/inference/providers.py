@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import onnxruntime
 
 from edgeguard.errors import ModelError
-from edgeguard.inference.modelfile import model_sha256, side_files
+from edgeguard.modelfile import model_sha256, side_files
 from edgeguard.modelspec import ModelSpec
 
 T = TypeVar("T")

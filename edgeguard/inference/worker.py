@@ -8,13 +8,14 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import NoReturn
 
 from edgeguard.errors import ModelError
 from edgeguard.inference.detector import LANES, Detector, Image
 from edgeguard.inference.load import load_detector
 from edgeguard.inference.trial import trial_p95_ms, warm_up
+from edgeguard.inference.verifying import verify_files, verify_model
 from edgeguard.wire import Job, JobDone, JobTooOld, LoadModel, ModelFault, ModelReady, Parent
 
 # The supervisor sends no more jobs than there are lanes, which bounds this queue.
@@ -23,14 +24,17 @@ _Prepared = queue.SimpleQueue[tuple[Job, int, float]]
 
 def _serve(parent: Parent) -> None:
     order: LoadModel = parent.receive()
-    rings = [ring.map(writable=False) for ring in order.rings]
+    rings = {ring.fd: ring.map(writable=False) for ring in order.rings}
+    if order.pin is not None:
+        verify_files(order.spec, order.pin)
     detector = load_detector(order.spec)
+    test_answer = None if order.pin is None else verify_model(detector, order.pin)
     warm_ms = warm_up(detector, [(ring.width, ring.height) for ring in order.rings], paced=order.paced)
     p95_ms = None
     if order.trial_limit_ms is not None:
-        p95_ms = trial_p95_ms(detector, rings[0][0], order.trial_limit_ms, paced=order.paced)
+        p95_ms = trial_p95_ms(detector, rings[order.rings[0].fd][0], order.trial_limit_ms, paced=order.paced)
     gc.freeze()  # or each full collection would walk all that the imports made
-    parent.send(ModelReady(detector.info, warm_ms, p95_ms))
+    parent.send(ModelReady(detector.info, warm_ms, p95_ms, test_answer))
 
     prepared: _Prepared = queue.SimpleQueue()
     preparing = (parent, lambda: _prepare_jobs(parent, detector, rings, prepared))
@@ -49,7 +53,9 @@ def _serve(parent: Parent) -> None:
         parent.send(JobDone(found, preprocess_ms, (inferred_s - started_s) * 1000, postprocess_ms))
 
 
-def _prepare_jobs(parent: Parent, detector: Detector, rings: Sequence[Image], prepared: _Prepared) -> None:
+def _prepare_jobs(
+    parent: Parent, detector: Detector, rings: Mapping[int, Image], prepared: _Prepared
+) -> None:
     for lane in itertools.cycle(range(LANES)):
         job: Job = parent.receive()
         started_s = time.monotonic()
@@ -64,10 +70,11 @@ def _run_to_the_end(parent: Parent, work: Callable[[], None]) -> NoReturn:
     except (EOFError, ConnectionError):
         pass
     except Exception as error:
-        known = isinstance(error, ModelError)
-        if not known:
+        if isinstance(error, ModelError):
+            parent.send(ModelFault(str(error), error.key, getattr(error, "mismatch", None)))
+        else:
             traceback.print_exc()
-        parent.send(ModelFault(str(error) if known else repr(error), getattr(error, "key", "path")))
+            parent.send(ModelFault(repr(error), "path"))
     finally:
         sys.stderr.flush()
         os._exit(1)

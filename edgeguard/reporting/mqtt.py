@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 
-from edgeguard.config.schema import MqttConfig
+from edgeguard.config.reporting import MqttConfig
 from edgeguard.errors import UserError
 
 log = logging.getLogger(__name__)

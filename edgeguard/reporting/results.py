@@ -38,7 +38,7 @@ class RunIdentity:
 
     @classmethod
     def of(cls, file: ConfigFile) -> "RunIdentity":
-        return cls(file.config.device.id, file.config.device.product, file.revision)
+        return cls(file.config.device.id, file.config.device.product, "-")
 
 
 def result_message(run: RunIdentity, frame: FrameRecord) -> Result:

@@ -8,9 +8,9 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from edgeguard.capture.messages import Captured
 from edgeguard.reporting.codes import MissReason
 from edgeguard.reporting.results import FrameRecord, Inspection
-from edgeguard.wire import Captured
 
 # A longer jump in a camera's own ids is taken for a reset of its counter.
 _LONGEST_ID_GAP = 10_000
@@ -29,9 +29,9 @@ class Ticket(FrameRecord):
 @dataclass(eq=False)
 class CameraQueue:
     name: str
-    ring_index: int
     slots: int
     free_slot: Callable[[int], None]
+    ring_fd: int = -1
     captured: int = 0
     held_slots: set[int] = field(default_factory=set)
     waiting: deque[Ticket] = field(default_factory=deque)
@@ -52,7 +52,12 @@ class FrameFlow:
         self._outage: tuple[MissReason, float] = ("no_worker", math.inf)
 
     def add_camera(self, name: str, slots: int, free_slot: Callable[[int], None]) -> CameraQueue:
-        queue = self.queues[name] = CameraQueue(name, len(self.queues), slots, free_slot)
+        """A camera that is added again, once its frames are through, goes on counting where it was."""
+        queue = CameraQueue(name, slots, free_slot)
+        if (before := self.queues.get(name)) is not None:
+            queue.captured = before.captured
+            self._turns.remove(before)
+        self.queues[name] = queue
         self._turns.append(queue)
         return queue
 
@@ -124,8 +129,8 @@ class FrameFlow:
     def outage_ended(self, now_s: float) -> None:
         self._outage = (self._outage[0], min(self._outage[1], now_s))
 
-    def abandon(self) -> None:
-        for queue in self._turns:
+    def abandon(self, queues: Iterable[CameraQueue]) -> None:
+        for queue in queues:
             queue.waiting.clear()
             for ticket in [each for each in queue.unreported if each.outcome is None]:
                 self.settle(ticket, "stopping")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from edgeguard.capture.messages import Captured
 from edgeguard.config.schema import Config
 from edgeguard.events import Report
 from edgeguard.playbook.core import Playbook
@@ -20,7 +21,7 @@ from edgeguard.supervisor.meters import CameraMeter, Timing, total_rates
 from edgeguard.supervisor.pool import WorkerPool
 from edgeguard.supervisor.worker import Lease, Worker
 from edgeguard.telemetry.process import with_worker
-from edgeguard.wire import Captured, JobDone
+from edgeguard.wire import JobDone
 
 # For sizing the ring of a camera whose rate is not pinned. Slots that are never used take no memory.
 _ASSUMED_FPS = 120
@@ -75,6 +76,8 @@ class Line:
             )
             for (name, camera), ring in zip(config.cameras.items(), self._rings, strict=True)
         ]  # fmt: skip
+        for camera in self.cameras:
+            camera.queue.ring_fd = camera.ring.fd
         self.window_s = max(_SHORTEST_WINDOW_S, config.mqtt.metrics_every_s if config.mqtt else 0)
         self.meters = {name: CameraMeter(self.window_s) for name in config.cameras}
         self.opened_s: float | None = None
@@ -129,7 +132,7 @@ class Line:
         await until(lambda: self.flow.in_flight == 0 or self.pool.active is None, within_s=1.0)
         self.flow.max_age_s = float("inf")
         await end_all_children(within_s=0.7)
-        self.flow.abandon()
+        self.flow.abandon(self.flow.queues.values())
         for camera in self.cameras:
             camera.went_blind("service_down")
 

@@ -1,4 +1,4 @@
-"""Aravis's fake GigE Vision camera on loopback. A line `ADDRESS VALUE` on stdin writes one of its registers."""
+"""Aravis's fake GigE Vision camera on loopback. A line `ADDRESS VALUE` on stdin writes a register."""
 
 import ctypes
 import sys

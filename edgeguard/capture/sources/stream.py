@@ -84,7 +84,7 @@ class StreamCamera(Camera):
     def _has_an_end(self) -> bool:
         container = self._container
         is_download = self._request.source.startswith("http") and container.format.name == "mpegts"
-        return bool(container.duration) or (is_download and container.size > 0)
+        return bool(container.duration) or (is_download and (container.size or 0) > 0)
 
     def frames(self) -> Iterator[Frame]:
         while True:

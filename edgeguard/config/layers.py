@@ -1,0 +1,129 @@
+"""The files that make up a config: the device's own, and the site-wide ones that it `extends`."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from edgeguard.errors import UserError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+MAX_FILE_BYTES = 128 * 1024
+MAX_LAYERS = 4
+_MAX_LINES_TRIED = 70
+
+KeyPath = Sequence[str | int]
+
+
+@dataclass(frozen=True)
+class Layer:
+    path: Path
+    text: str = field(repr=False)
+    tables: dict[str, Any] = field(repr=False)
+
+    def states(self, key: KeyPath) -> bool:
+        return value_at(self.tables, key) is not None
+
+    def line_of(self, key: KeyPath) -> int | None:
+        """tomllib keeps no positions, so find the shortest start of the file that holds the key."""
+        lines, word = self.text.split("\n"), next(part for part in reversed(key) if isinstance(part, str))
+        numbers = [n for n, line in enumerate(lines, 1) if word in line and not line.lstrip().startswith("#")]
+        for number in numbers[:_MAX_LINES_TRIED]:
+            line = lines[number - 1]
+            # The second form stands in for a value that goes on over more lines.
+            for last in (line, f"{line.partition('=')[0]}= 0"):
+                with suppress(ValueError):
+                    if value_at(tomllib.loads("\n".join([*lines[: number - 1], last, ""])), key) is not None:
+                        return number
+        return None
+
+
+def value_at(tables: Any, key: KeyPath) -> Any:
+    try:
+        for part in key:
+            tables = tables[part]
+    except (LookupError, TypeError):
+        return None
+    return tables
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"{path}: cannot be read: {error.strerror}") from None
+    except ValueError:
+        raise UserError(f"{path}: is not UTF-8 text; save it with the encoding UTF-8") from None
+    if len(text) > MAX_FILE_BYTES:
+        raise UserError(f"{path}: is larger than {MAX_FILE_BYTES // 1024} KiB")
+    return text
+
+
+def parse_toml(path: Path, text: str) -> dict[str, Any]:
+    try:
+        tables: dict[str, Any] = tomllib.loads(text)
+    except ValueError as error:
+        raise UserError(f"{path}: not valid TOML: {error}") from None
+    except RecursionError:
+        raise UserError(f"{path}: not valid TOML: it is nested too deeply") from None
+    return tables
+
+
+def read_layers(path: Path, read: Callable[[Path], str]) -> list[Layer]:
+    """The device's own file first."""
+    layers: list[Layer] = []
+    while len(layers) < MAX_LAYERS:
+        text = read(path)
+        layers.append(Layer(path, text, parse_toml(path, text)))
+        base = layers[-1].tables.get("extends")
+        if not isinstance(base, str):
+            return layers
+        path = path.parent / base
+    raise UserError(
+        f"{layers[0].path}: extends: more than {MAX_LAYERS} files deep, or going round in a circle"
+    )
+
+
+def merge(layers: Sequence[Layer]) -> dict[str, Any]:
+    """Tables are merged key by key. Anything else, the list of models too, is replaced whole."""
+    merged: dict[str, Any] = {}
+    for layer in reversed(layers):
+        _merge_into(merged, layer.tables, layer.path.absolute().parent, ())
+    return merged
+
+
+def _merge_into(merged: dict[str, Any], tables: dict[str, Any], folder: Path, above: tuple[str, ...]) -> None:
+    for name, value in tables.items():
+        key = (*above, name)
+        if isinstance(value, dict) and name != "options" and len(key) < 4:
+            if not isinstance(merged.get(name), dict):
+                merged[name] = {}
+            _merge_into(merged[name], value, folder, key)
+        elif key == ("models",) and isinstance(value, list):
+            merged[name] = [
+                {k: _rooted((*key, k), v, folder) for k, v in model.items()}
+                if isinstance(model, dict)
+                else model
+                for model in value
+            ]
+        else:
+            merged[name] = _rooted(key, value, folder)
+
+
+def _rooted(key: tuple[str, ...], value: object, folder: Path) -> object:
+    """A path is relative to the file that states it."""
+    if not isinstance(value, str) or not value.strip() or value.startswith(("~", "${")):
+        return value
+    is_path = key[-1] in ("path", "labels") or key[-1].endswith(("_dir", "_file"))
+    if (key[0], key[-1]) == ("cameras", "source"):
+        is_path = not re.match(r"(?i)\s*(gst:|sim:|plugin:|[\w+]+://)", value)
+    return os.fspath(folder / value) if is_path else value

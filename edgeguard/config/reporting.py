@@ -1,0 +1,96 @@
+"""The `[mqtt]` and `[prometheus]` tables."""
+
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from edgeguard.config.fields import (
+    AnyCase,
+    Bytes,
+    Expanded,
+    FilePath,
+    Password,
+    Seconds,
+    Table,
+    TopicPrefix,
+    default,
+)
+
+Action = Literal[
+    "restart_worker",
+    "hold_model",
+    "release_model",
+    "rollback",
+    "snapshot",
+    "profile",
+    "reset_baseline",
+    "line_stopped",
+    "line_running",
+    "maintenance",
+]
+
+
+class MqttConfig(Table):
+    url: Expanded = Field(repr=False, description="`mqtt://host:port`, or `mqtts://` for TLS.")
+    username: Expanded | None = Field(None, description="In place of a login in the URL.")
+    password: Password | None = Field(None, repr=False, description="Best written as `${NAME}`.")
+    ca_file: FilePath | None = Field(None, description="For `mqtts://`. Default: the system's authorities.")
+    cert_file: FilePath | None = Field(
+        None, description="This device's certificate, if the broker asks for one."
+    )
+    key_file: FilePath | None = Field(None, description="Its private key, unless that is in `cert_file`.")
+    prefix: TopicPrefix = Field("edgeguard", description="Topics are `PREFIX/DEVICE_ID/…`.")
+    keepalive_s: Seconds = default(
+        "5s",
+        "The broker sends the will after one and a half of these in silence.",
+        alias="keepalive",
+        le=65_535,
+    )
+    metrics_every_s: Seconds = default("5s", "How often `metrics` is published.", alias="metrics_every")
+    results: Annotated[Literal["all", "not_clear", "off"], AnyCase] = Field(
+        "all", description="Which frames' results are published."
+    )
+    keep_detections: bool = Field(
+        False, description="Results with detections are kept until delivered, as events are."
+    )
+    outbox_limit_bytes: Bytes = default(
+        "8MB",
+        "The most that waits for the broker. Past it the least important is shed.",
+        alias="outbox_limit",
+    )
+    commands: list[Annotated[Action, AnyCase]] = Field(
+        [], description="The actions that are accepted over MQTT."
+    )
+
+    @field_validator("url")
+    @classmethod
+    def _is_broker_url(cls, url: str) -> str:
+        if "${" in url:  # left as it is by a command that needs no broker
+            return url
+        try:
+            parts = urlsplit(url.strip())
+            usable = parts.scheme in ("mqtt", "mqtts") and bool(parts.hostname) and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable:
+            raise ValueError('should look like "mqtt://host:1883" or "mqtts://host:8883"')
+        return url.strip()
+
+    @model_validator(mode="after")
+    def _certificates_mean_tls(self) -> "MqttConfig":
+        if (self.ca_file or self.cert_file) and self.url.lower().startswith("mqtt://"):
+            raise ValueError("certificates are given, but the url is mqtt://, without TLS; write mqtts://")
+        return self
+
+
+class PrometheusConfig(Table):
+    listen: str = Field("127.0.0.1:9464", description="Where `/metrics` is served, as `HOST:PORT`.")
+
+    @field_validator("listen")
+    @classmethod
+    def _is_address(cls, listen: str) -> str:
+        host, _, port = listen.rpartition(":")
+        if not (host and port.isdecimal() and 0 < int(port) < 65_536):
+            raise ValueError('should look like "127.0.0.1:9464"')
+        return listen

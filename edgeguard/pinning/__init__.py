@@ -1,0 +1,1 @@
+"""What is held fixed: the lock file, and the revisions of the config."""

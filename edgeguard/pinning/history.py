@@ -1,0 +1,97 @@
+"""The revisions that this device has run, and who changed what when: `revisions.json` in the state folder."""
+
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from edgeguard.errors import UserError
+from edgeguard.pinning.revision import Contents
+
+FILE_NAME = "revisions.json"
+_FORMAT_VERSION = 1
+_MAX_REVISIONS = 10
+_MAX_ENTRIES = 200
+
+What = Literal["applied", "rejected", "rolled_back"]
+
+
+class Stored(BaseModel):
+    contents: Contents
+    product: str | None
+    standing: Literal["probation", "good", "rolled_back"]
+    has_inspected: bool = False
+
+
+class Entry(BaseModel):
+    unix_s: float
+    who: str
+    what: What
+    revision: str | None  # None for a file that could not be read
+    to: str | None = None  # what a rollback went back to
+    reason: str
+    message: str
+    diff: str
+
+
+class History(BaseModel):
+    version: int = _FORMAT_VERSION
+    # By id, in the order in which they last ran: the current one is last.
+    revisions: dict[str, Stored] = {}
+    entries: list[Entry] = []
+
+    @property
+    def current(self) -> Stored | None:
+        return next(reversed(self.revisions.values()), None)
+
+    def make_current(self, contents: Contents, product: str | None, *, on_probation: bool) -> Stored:
+        stored = self.revisions.pop(contents.id, None) or Stored(
+            contents=contents, product=product, standing="good"
+        )
+        if on_probation:
+            stored.standing = "probation"
+        self.revisions[contents.id] = stored
+        # Failed tries go first, or a run of them would push out the last revision that worked.
+        while len(self.revisions) > _MAX_REVISIONS:
+            older = list(self.revisions.items())[:-1]
+            del self.revisions[min(older, key=lambda each: _is_fallback(each[1]))[0]]
+        return stored
+
+    def fallbacks(self, besides: str | None) -> Iterator[Stored]:
+        """The revisions to go back to, the latest first."""
+        return (
+            each for name, each in reversed(self.revisions.items()) if name != besides and _is_fallback(each)
+        )
+
+    def note(self, **fields: object) -> Entry:
+        self.entries = [*self.entries, Entry.model_validate({"unix_s": time.time(), **fields})][
+            -_MAX_ENTRIES:
+        ]
+        return self.entries[-1]
+
+    def wanted_models(self) -> set[str]:
+        return {digest for each in self.fallbacks(None) for digest in each.contents.model_sha256.values()}
+
+
+def _is_fallback(stored: Stored) -> bool:
+    return stored.has_inspected and stored.standing != "rolled_back"
+
+
+def read_history(state_dir: Path) -> History:
+    """Raises ValueError if the file is damaged."""
+    path = state_dir / FILE_NAME
+    try:
+        stored = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return History()
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}") from None
+    version = stored.get("version") if isinstance(stored, dict) else None
+    if isinstance(version, int) and version > _FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format {version}, from a newer edgeguard; this one reads {_FORMAT_VERSION}"
+        )
+    return History.model_validate(stored)

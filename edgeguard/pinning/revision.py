@@ -1,0 +1,101 @@
+"""A revision: the config's files, its lock file and its models' contents, under one name."""
+
+import difflib
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from edgeguard.config.layers import read_text
+from edgeguard.config.loading import ConfigFile, load_config
+from edgeguard.config.schema import Config
+from edgeguard.errors import UserError
+from edgeguard.modelfile import model_sha256
+from edgeguard.modelspec import ModelPin
+from edgeguard.pinning.lock import Lock, lock_path, parse_lock
+from edgeguard.pinning.sealing import seal, unseal
+from edgeguard.redaction import redact
+
+_MAX_DIFF_LINES = 200
+
+
+@dataclass(frozen=True)
+class Contents:
+    """All of a revision that is stored. Passwords are sealed out of the texts."""
+
+    layers: tuple[str, ...]  # the device's own file first
+    lock: str | None
+    model_sha256: Mapping[str, str]  # by rung
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(json.dumps(vars(self), sort_keys=True).encode()).hexdigest()[:12]
+
+    def diff_from(self, old: "Contents | None") -> str:
+        if old is None:
+            return ""
+        changes = list(difflib.unified_diff(old._lines(), self._lines(), n=1, lineterm=""))[2:]
+        more = ["(and more)"] if len(changes) > _MAX_DIFF_LINES else []
+        return redact("\n".join(changes[:_MAX_DIFF_LINES] + more))
+
+    def _lines(self) -> list[str]:
+        weights = [f"weights of {name}: sha256 {digest[:16]}" for name, digest in self.model_sha256.items()]
+        return [line for text in (*self.layers, self.lock or "") for line in text.splitlines()] + weights
+
+
+@dataclass(frozen=True)
+class Revision:
+    file: ConfigFile
+    lock: Lock | None
+    contents: Contents
+
+    @property
+    def config(self) -> Config:
+        return self.file.config
+
+    def model_pin(self, rung: int) -> ModelPin | None:
+        locked = self.lock.models.get(self.config.models[rung].name) if self.lock else None
+        return locked.pin() if locked else None
+
+
+def read_revision(path: Path, *, needs_secrets: bool = True, with_lock: bool = True) -> Revision:
+    file, beside = load_config(path, needs_secrets=needs_secrets), lock_path(path)
+    lock_text = read_text(beside) if with_lock and os.path.lexists(beside) else None
+    layers = tuple(seal(layer.text) for layer in file.layers)
+    lock = None if lock_text is None else parse_lock(beside, lock_text)
+    return Revision(file, lock, Contents(layers, lock_text, hash_models(file.config)))
+
+
+def hash_models(config: Config) -> dict[str, str]:
+    """A file that is missing has no entry. Its worker will say so."""
+    hashes = {}
+    for model in config.models:
+        with suppress(OSError, ValueError):
+            if model.path is not None and model.path.is_file():
+                hashes[model.name] = model_sha256(model.path)
+    return hashes
+
+
+def revive(path: Path, contents: Contents, kept_models: Mapping[str, Path]) -> Revision:
+    """A stored revision, ready to run. `kept_models`, by hash, stand in for files that have changed."""
+    with suppress(UserError):
+        seal(read_text(path))  # to learn its passwords, even if it is broken
+    with suppress(UserError):
+        read_revision(path)  # and those of the files that it extends
+    texts = iter(contents.layers)
+    file = load_config(path, read=lambda _: unseal(next(texts)))
+    on_disk, models = hash_models(file.config), []
+    for model in file.config.models:
+        wanted = contents.model_sha256.get(model.name)
+        if wanted is not None and wanted != on_disk.get(model.name):
+            if wanted not in kept_models:
+                raise UserError(f"{model.path} has changed, and no copy of the earlier file is kept")
+            model = model.model_copy(update={"path": kept_models[wanted]})
+        models.append(model)
+    file = replace(file, config=file.config.model_copy(update={"models": models}))
+    return Revision(
+        file, None if contents.lock is None else parse_lock(lock_path(path), contents.lock), contents
+    )
