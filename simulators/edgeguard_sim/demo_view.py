@@ -1,0 +1,88 @@
+"""The demo at a terminal: a live panel under the story so far, or plain lines when piped."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Console, RenderableType
+from rich.live import Live
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from edgeguard.units import format_size
+
+_STYLES = {"info": "green", "warning": "yellow", "critical": "bold red", "FAULT": "bold magenta"}
+_STATE_STYLES = {"healthy": "green", "degraded": "yellow", "not_inspecting": "red"}
+_PLAIN_METRICS_EVERY_S = 5.0
+
+
+class DemoView:
+    def __init__(self) -> None:
+        self._console = Console(highlight=False, markup=False)
+        self._live = Live(console=self._console, auto_refresh=False, transient=True)
+        self._started_s = self._metrics_shown_s = time.monotonic()
+        self._status: Mapping[str, Any] = {}
+        self.metrics: Mapping[str, Any] = {}
+        self._last_defect = "none yet"
+
+    def __enter__(self) -> "DemoView":
+        if self._console.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def tell(self, label: str, sentence: str, style: str = "") -> None:
+        lead = f"{time.monotonic() - self._started_s:5.1f} s  {label:<17} "
+        line = Text.assemble((lead, _STYLES.get(style or label, "dim")), sentence)
+        self._console.print(line, soft_wrap=True)
+
+    def hear(self, topic: str, message: Mapping[str, Any]) -> None:
+        if topic == "events":
+            self.tell(message["kind"], message["message"], message["severity"])
+        elif topic == "status":
+            if message["state"] != self._status.get("state") and not self._console.is_terminal:
+                self.tell("status", f"{message['state']}: {message['message']}")
+            self._status = message
+        elif topic == "metrics":
+            self.metrics = message
+            self._show_metrics()
+        elif message.get("detections"):
+            best = message["detections"][0]
+            self._last_defect = f"{best['label']} ({best['score']:.2f}) in frame {message['seq']}"
+
+    def _show_metrics(self) -> None:
+        if self.metrics["latency_p95_ms"] is None or self.metrics["rss_bytes"] is None:
+            return
+        if self._console.is_terminal:
+            self._live.update(self._panel(), refresh=True)
+        elif time.monotonic() - self._metrics_shown_s >= _PLAIN_METRICS_EVERY_S:
+            self._metrics_shown_s = time.monotonic()
+            self.tell("metrics", ", ".join(f"{name} {value}" for name, value in self._figures().items()))
+
+    def _figures(self) -> dict[str, str]:
+        metrics = self.metrics
+        return {
+            "model": metrics["model"],
+            "P95": f"{metrics['latency_p95_ms']:.0f} ms",
+            "FPS": "unknown" if metrics["inspected_fps"] is None else f"{metrics['inspected_fps']:.1f}",
+            "memory": format_size(metrics["rss_bytes"]),
+            "inspected": str(metrics["frames_inspected"]),
+            "missed": str(metrics["frames_missed"]),
+        }
+
+    def _panel(self) -> RenderableType:
+        figures, state = self._figures(), self._status.get("state", "starting")
+        table = Table(*figures, box=None, expand=True, header_style="dim", pad_edge=False)
+        table.add_row(*figures.values(), style="bold")
+        body = Table.grid(expand=True)
+        for row in (
+            Text(self._status.get("message", "")),
+            table,
+            Text(f"last defect: {self._last_defect}", "dim"),
+        ):
+            body.add_row(row)
+        title = f"simulated wafer line: {state.replace('_', ' ')}"
+        return Panel(body, title=title, title_align="left", border_style=_STATE_STYLES.get(state, "blue"))

@@ -1,0 +1,52 @@
+"""What goes wrong in the demo, and when. Only the faults are scripted: the answers are the playbook's."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class Fault(NamedTuple):
+    at_s: float  # after the first result
+    story: str
+    target: str  # "camera", or a model's name
+    controls: Mapping[str, Any]
+
+
+def _drift(at_s: float) -> list[Fault]:
+    return [Fault(at_s, "Someone moves the camera from 720p to 1080p.", "camera", {"size": [1920, 1080]})]
+
+
+def _leak(at_s: float) -> list[Fault]:
+    return [
+        Fault(at_s, "The engine starts to leak memory.", "wafer-heavy", {"leak_mb_per_frame": 0.8}),
+        Fault(at_s + 15, "The leak stops.", "wafer-heavy", {}),
+    ]
+
+
+def _slowdown(at_s: float) -> list[Fault]:
+    return [
+        Fault(at_s, "The better model slows to about 80 ms a frame.", "wafer-heavy", {"delay_ms": 70}),
+        Fault(at_s + 10, "The slow-down passes.", "wafer-heavy", {}),
+    ]
+
+
+def _crash(at_s: float) -> list[Fault]:
+    return [
+        Fault(at_s, "The worker starts to crash.", "wafer-heavy", {"fail": "crash", "fail_after_frames": 90}),
+        Fault(at_s + 7, "The crashes stop.", "wafer-heavy", {}),
+    ]
+
+
+class Scenario(NamedTuple):
+    duration_s: float
+    faults: list[Fault]
+    standby: bool = False
+
+
+SCENARIOS = {
+    "wafer": Scenario(62, [*_drift(4), *_leak(12), *_slowdown(33)]),
+    "drift": Scenario(12, _drift(3)),
+    "leak": Scenario(25, _leak(3)),
+    "slowdown": Scenario(32, _slowdown(3)),
+    "crash": Scenario(18, _crash(4), standby=True),
+    "healthy": Scenario(15, []),
+}
