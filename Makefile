@@ -1,0 +1,41 @@
+PYTHON ?= python3
+# onnxruntime would otherwise send usage data when a test imports it directly.
+export ORT_DISABLE_TELEMETRY = 1
+
+.PHONY: demo test lint docs test-peers test-vm bench
+
+demo: .venv/.demo
+	.venv/bin/edgeguard demo
+
+# Most tests wait on real processes, so two run side by side even on two cores.
+test: .venv/.dev
+	.venv/bin/pytest -n 2
+
+lint: .venv/.dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+docs: .venv/.dev
+	.venv/bin/python docs/generate.py
+
+test-peers: .venv-peers/.installed
+	.venv-peers/bin/pytest tests/peers -o addopts=--import-mode=importlib
+
+test-vm: .venv/.dev
+	.venv/bin/pytest tests/vm -o addopts=--import-mode=importlib
+
+bench: .venv/.dev .venv-peers/.installed
+	.venv-peers/bin/python tests/peers/exports.py yolov8n
+	PYTHONPATH=tests .venv/bin/python benchmarks/side_by_side.py
+
+.venv/.demo .venv/.dev: .venv/.%: pyproject.toml
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet -e ".[$*]"
+	touch $@
+
+.venv-peers/.installed: pyproject.toml tests/peers/requirements.txt
+	test -x .venv-peers/bin/python || $(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet -r tests/peers/requirements.txt
+	touch $@
