@@ -4,7 +4,7 @@ import argparse
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from edgeguard import __version__
 from edgeguard.errors import NotRunningError, UserError
@@ -15,6 +15,7 @@ COMMANDS = {
     "check": "validate a config and its models",
     "detect": "run one model on an image, a folder or a video",
     "run": "inspect, heal and report until stopped",
+    "install": "set the service up under systemd, or remove it",
     "status": "show how the running service is doing",
     "watch": "stream the running service's results",
     "events": "list what has happened",
@@ -42,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(run=module.run)
     args = parser.parse_args(arguments or ["--help"])
     try:
-        code: int = args.run(args)
+        code: int = _run(args)
         sys.stdout.flush()
     except (UserError, NotRunningError) as error:
         print(f"edgeguard: {redact(str(error))}", file=sys.stderr)
@@ -53,3 +54,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     return code
+
+
+def _run(args: argparse.Namespace) -> int:
+    run: Callable[[argparse.Namespace], int] = args.run
+    if os.geteuid() != 0 or getattr(args, "config", None) is None:
+        return run(args)
+    from edgeguard.deploy.sudo import on_behalf_of_the_service
+
+    with on_behalf_of_the_service(args.config):
+        return run(args)

@@ -23,15 +23,15 @@ from edgeguard.config.playbook import PlaybookConfig
 from edgeguard.config.reporting import MqttConfig, PrometheusConfig
 from edgeguard.modelspec import LayoutName, ModelSpec, ProviderName
 
-_SERVICE_STATE_ROOT = Path("/var/lib/edgeguard")
+SERVICE_STATE_ROOT = Path("/var/lib/edgeguard")
 
 
 def default_state_dir(device: str) -> Path:
     if systemd_roots := os.environ.get("STATE_DIRECTORY"):
         return Path(systemd_roots.split(":")[0]) / device
     # A shell has no STATE_DIRECTORY, yet `edgeguard status` must find the service.
-    if os.path.isdir(_SERVICE_STATE_ROOT / device):  # noqa: PTH112 - Path's may raise EACCES
-        return _SERVICE_STATE_ROOT / device
+    if os.path.isdir(SERVICE_STATE_ROOT / device):  # noqa: PTH112 - Path's may raise EACCES
+        return SERVICE_STATE_ROOT / device
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "edgeguard" / device
 
 

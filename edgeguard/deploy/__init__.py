@@ -1,0 +1,1 @@
+"""Sets edgeguard up as a systemd service, and takes it away again."""

@@ -1,0 +1,95 @@
+"""What would keep the service from starting, found before anything is changed."""
+
+import os
+import stat
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+
+import edgeguard
+from edgeguard.config.loading import ConfigFile
+from edgeguard.config.schema import SERVICE_STATE_ROOT
+from edgeguard.deploy.account import Account
+from edgeguard.deploy.unit import USER
+from edgeguard.modelfile import side_files
+from edgeguard.pinning.lock import lock_path
+from edgeguard.storage import database
+
+_EMPTIED_AT_BOOT = ("/tmp", "/run", "/dev/shm")
+# A folder from a trial by hand is taken over. Any other may be a home or a whole disk, which must not be.
+_LEFT_BY_A_CHECK = {"engines", "lost+found"}
+_LEFT_BY_A_RUN = _LEFT_BY_A_CHECK | {"edgeguard", "control", "revisions", "models", "pictures"}
+_LEFT_BY_A_RUN |= {"history", "incidents", "profiles", "recent"}
+
+
+def machine_obstacles() -> Iterator[str]:
+    if os.geteuid() != 0:
+        yield "this needs root: run it with sudo, or add --dry-run to see what it would do"
+    if not Path("/run/systemd/system").is_dir():
+        yield "systemd is not running this machine; in a container, make `edgeguard run CONFIG` its command"
+
+
+def program_obstacles(account: Account, program: Path) -> Iterator[str]:
+    advice = "install edgeguard in /opt/edgeguard, with the system's Python and a umask of 022"
+    if not program.is_file():
+        yield f"there is no {program} for the service to run; {advice}"
+        return
+    parts = (str(program), sys.executable, edgeguard.__file__, sysconfig.get_path("purelib"), os.__file__)
+    for part in map(Path, parts):
+        if why := _why_unreadable(account, part) or _why_fleeting(part):
+            yield f"{why}; {advice}"
+            return
+
+
+def config_obstacles(account: Account, file: ConfigFile) -> Iterator[str]:
+    config = file.config
+    needed = [layer.path for layer in file.layers]
+    for model in config.models:
+        needed += [path for path in (model.path, model.labels) if isinstance(path, Path)]
+        if model.path is not None and model.detector is None and os.access(model.path, os.R_OK):
+            needed += side_files(model.path) if model.path.is_file() else []
+    if config.mqtt is not None:
+        needed += filter(None, (config.mqtt.ca_file, config.mqtt.cert_file, config.mqtt.key_file))
+    # These may come later.
+    optional = [Path(camera.source) for camera in config.cameras.values() if camera.source.startswith("/")]
+    for path in dict.fromkeys([*needed, *optional, lock_path(file.path)]):
+        if path in needed and not os.path.exists(path):  # noqa: PTH110 - Path's may raise EACCES
+            yield f"{path} does not exist"
+        elif why := _why_unreadable(account, path):
+            yield f"{why}; keep it under /etc/edgeguard, readable by all or by the group {USER}"
+        elif path in needed and (why := _why_fleeting(path)):
+            yield f"{why}; keep it under /etc/edgeguard"
+
+
+def state_obstacles(account: Account, state_dir: Path) -> Iterator[str]:
+    advice = f"name another, or leave the key out to use {SERVICE_STATE_ROOT}"
+    try:
+        if why := _why_unreadable(account, state_dir, os.F_OK) or _why_fleeting(state_dir):
+            yield f"device.state_dir: {why}; {advice}"
+        elif state_dir.exists() and not state_dir.is_dir():
+            yield f"device.state_dir: {state_dir} is not a folder; {advice}"
+        elif _holds_others_files(account, state_dir):
+            yield f"device.state_dir: {state_dir} holds files that are not edgeguard's; {advice}"
+    except OSError as error:
+        yield f"device.state_dir: {state_dir} cannot be used: {error.strerror}"
+
+
+def _holds_others_files(account: Account, state_dir: Path) -> bool:
+    if state_dir.is_relative_to(SERVICE_STATE_ROOT) or not state_dir.exists():
+        return False
+    stems = {entry.name.lstrip(".").partition(".")[0] for entry in state_dir.iterdir()}
+    ours = _LEFT_BY_A_RUN if (state_dir / database.FILE_NAME).exists() else _LEFT_BY_A_CHECK
+    return not stems <= ours and state_dir.stat().st_uid != account.uid
+
+
+def _why_unreadable(account: Account, path: Path, wanted: int = os.R_OK) -> str | None:
+    if (obstacle := account.obstacle(path, wanted)) is None:
+        return None
+    mode = stat.filemode(obstacle.stat().st_mode)
+    return f"the user {USER} could not read {path}, as {'it' if obstacle == path else obstacle} is {mode}"
+
+
+def _why_fleeting(path: Path) -> str | None:
+    folder = next(filter(path.is_relative_to, _EMPTIED_AT_BOOT), None)
+    return folder and f"{path} is in {folder}, which is emptied at boot"
