@@ -6,6 +6,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import tomlkit
+from packaging.requirements import Requirement
 
 from edgeguard.config.loading import load_config
 from edgeguard.deploy import installing, obstacles, removing, secrets_file, unit
@@ -145,3 +147,16 @@ def test_a_unit_written_by_hand_is_neither_replaced_nor_removed(machine):
         installing.Installation(config_in(machine)).steps(checks=True)
     with pytest.raises(UserError, match="move it away"):
         removing.removal_steps()
+
+
+@pytest.mark.parametrize("kernel", ["5.15.148-tegra", "6.8.12-rt-tegra", "6.1.0-18-amd64"])
+def test_a_jetson_keeps_its_opencv_and_onnxruntime_and_gets_no_numpy_2(kernel):
+    lines = tomlkit.parse((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
+    wanted = [
+        each
+        for each in map(Requirement, lines)
+        if each.marker is None or each.marker.evaluate({"platform_release": kernel})
+    ]
+    shadowing = [each for each in wanted if each.name.startswith(("opencv", "onnxruntime"))]
+    takes_numpy_2 = all("2.0" in each.specifier for each in wanted if each.name == "numpy")
+    assert (len(shadowing), takes_numpy_2) == ((0, False) if "tegra" in kernel else (2, True))

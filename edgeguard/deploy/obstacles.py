@@ -19,8 +19,7 @@ from edgeguard.storage import database
 _EMPTIED_AT_BOOT = ("/tmp", "/run", "/dev/shm")
 # A folder from a trial by hand is taken over. Any other may be a home or a whole disk, which must not be.
 _LEFT_BY_A_CHECK = {"engines", "lost+found"}
-_LEFT_BY_A_RUN = _LEFT_BY_A_CHECK | {"edgeguard", "control", "revisions", "models", "pictures"}
-_LEFT_BY_A_RUN |= {"history", "incidents", "profiles", "recent"}
+_LEFT_BY_A_RUN = _LEFT_BY_A_CHECK | {"edgeguard", "control", "revisions", "models", "pictures", "recorder"}
 
 
 def machine_obstacles() -> Iterator[str]:
