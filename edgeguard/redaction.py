@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
-_NAMES = r"(?:password|passwd|pwd|user-pw|token|secret|api_?key)"
+_NAMES = r"(?:password|passphrase|passwd|pwd|user-pw|token|secret|api_?key)"
 _PATTERNS = (
     re.compile(r"(?<=://)[^\s/:@]*:(\S*)@"),
     re.compile(rf"(?i){_NAMES}=([^\s&'\"]+)"),
