@@ -6,7 +6,17 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter, ValidationInfo, field_validator
 
 from edgeguard.camera import CameraRequest
-from edgeguard.config.fields import AnyCase, Expanded, Password, Pixels, Seconds, Table, default, resolve_path
+from edgeguard.config.fields import (
+    AnyCase,
+    Expanded,
+    Password,
+    Pixels,
+    Seconds,
+    Table,
+    default,
+    is_unexpanded,
+    resolve_path,
+)
 
 _STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "srt", "udp", "tcp")
 _SECRET_OPTION = re.compile(r"(?i)password|passphrase|passwd|secret|token|api_?key")
@@ -81,6 +91,8 @@ class CameraConfig(Table):
         """Gives the kind in lower case, and a file's or folder's whole path."""
         match = re.fullmatch(r"\s*(gst|sim|plugin|[a-z][a-z0-9+]*(?=://)):(.*?)\s*", source, re.I | re.S)
         if match is None:
+            if is_unexpanded(source, info):
+                return source
             return str(resolve_path(source, info))
         kind, rest = match[1].lower(), match[2]
         if kind == "sim" and rest.lower() != "wafer":
@@ -107,7 +119,8 @@ class CameraConfig(Table):
     def _one_way_to_restore(cls, url: str | None, info: ValidationInfo) -> str | None:
         if url is None:
             return None
-        if not re.fullmatch(r"(?i)\s*http://[^\s/]+(/(onvif/device_service)?)?\s*", url):
+        is_address = re.fullmatch(r"(?i)\s*http://[^\s/]+(/(onvif/device_service)?)?\s*", url)
+        if not is_address and not is_unexpanded(url, info):
             raise ValueError('should be like "http://camera.example:80"')
         if info.data.get("restore_command"):
             raise ValueError("give this or restore_command, not both")

@@ -16,6 +16,8 @@ def effective_lines(file: ConfigFile) -> Iterator[str]:
     for key, default in _settings(file.config, ()):
         value = value_at(written, key)
         value = default if value is None else value
+        if key == ("device", "state_dir"):  # its default depends on who asks, which is worth seeing
+            value = file.config.state_dir
         if value is not None:
             text = redact(f"{dotted(key)} = {json.dumps(value, ensure_ascii=False, default=str)}")
             yield f"{text:<60}  # {origin(file.layers, key) or 'default'}"

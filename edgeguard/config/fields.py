@@ -54,6 +54,18 @@ def resolve_path(value: object, info: ValidationInfo) -> Path:
     return folder / os.path.expanduser(value)  # noqa: PTH111 - Path's raises on an unknown user
 
 
+def _literal_path(value: object, info: ValidationInfo) -> Path:
+    """Taken as it stands, `${HOME}/state` would quietly become a folder of that name."""
+    if isinstance(value, str) and (placeholder := _PLACEHOLDER.search(value)):
+        raise ValueError(f"{placeholder[0]} is not read in a path; write the path out")
+    return resolve_path(value, info)
+
+
+def is_unexpanded(text: str, info: ValidationInfo) -> bool:
+    """A command that needs no secrets leaves `${NAME}` as it is, and so cannot judge the value."""
+    return bool(info.context and not info.context.needs_secrets and _PLACEHOLDER.search(text))
+
+
 def _expand(text: str, info: ValidationInfo) -> str:
     login = _URL_LOGIN.search(text)
 
@@ -80,6 +92,10 @@ def _secret(text: str) -> str:
 def _topic_level(text: str) -> str:
     if not text.strip() or len(text) > 100:
         raise ValueError("should be 1 to 100 characters long")
+    if placeholder := _PLACEHOLDER.search(text):  # a whole fleet would share one name
+        raise ValueError(f"{placeholder[0]} is not read in a name; write the name out")
+    if text != text.strip():
+        raise ValueError("begins or ends with a space, which would be part of its MQTT topics")
     if re.search(r"[/+#]", text) or not text.isprintable() or text.startswith("$") or text in (".", ".."):
         raise ValueError('is part of an MQTT topic, so it cannot hold "/", "+", "#" or control characters')
     return text
@@ -92,8 +108,8 @@ def _topic_prefix(text: str) -> str:
 def _width_and_height(value: object) -> object:
     if isinstance(value, int):
         return (value, value)
-    if isinstance(value, str) and (match := re.fullmatch(r"\s*(\d+)\s*[xX×]\s*(\d+)\s*", value)):
-        return (int(match[1]), int(match[2]))
+    if isinstance(value, str) and (match := re.fullmatch(r"\s*(\d+)\s*(?:[xX×]\s*(\d+)\s*)?", value)):
+        return (int(match[1]), int(match[2] or match[1]))
     if isinstance(value, list) and len(value) == 2:
         return tuple(value)
     raise ValueError("should be one number, such as 640, or [width, height]")
@@ -101,7 +117,7 @@ def _width_and_height(value: object) -> object:
 
 def _labels(value: object, info: ValidationInfo) -> Path | tuple[str, ...]:
     if isinstance(value, str):
-        return resolve_path(value, info)
+        return _literal_path(value, info)
     if isinstance(value, list) and value and all(isinstance(label, str) for label in value):
         return tuple(value)
     raise ValueError("should be a list of names, or the path of a file with one name a line")
@@ -115,7 +131,7 @@ def _written_as(form: str, **schema: object) -> WithJsonSchema:
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Seconds = Annotated[float, BeforeValidator(parse_duration_s), _written_as("duration", type="string")]
 Bytes = Annotated[int, BeforeValidator(parse_size_bytes), _written_as("size", type="string")]
-FilePath = Annotated[Path, BeforeValidator(resolve_path), _written_as("path", type="string")]
+FilePath = Annotated[Path, BeforeValidator(_literal_path), _written_as("path", type="string")]
 Expanded = Annotated[str, AfterValidator(_expand)]
 Password = Annotated[Expanded, AfterValidator(_secret)]
 TopicLevel = Annotated[str, AfterValidator(_topic_level)]

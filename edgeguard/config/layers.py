@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ else:
 
 MAX_FILE_BYTES = 128 * 1024
 MAX_LAYERS = 4
+MAX_NESTING = 32
 _MAX_LINES_TRIED = 70
 
 KeyPath = Sequence[str | int]
@@ -72,22 +74,47 @@ def parse_toml(path: Path, text: str) -> dict[str, Any]:
     try:
         tables: dict[str, Any] = tomllib.loads(text)
     except ValueError as error:
-        raise UserError(f"{path}: not valid TOML: {error}") from None
+        raise UserError(f"{path}: not valid TOML: {error}{_lookalike(text, str(error))}") from None
     except RecursionError:
-        raise UserError(f"{path}: not valid TOML: it is nested too deeply") from None
+        raise UserError(f"{path}: is nested too deeply") from None
+    if _is_deeper_than(MAX_NESTING, tables):  # `options` goes whole to children and into stored revisions
+        raise UserError(f"{path}: is nested too deeply")
     return tables
+
+
+def _lookalike(text: str, error: str) -> str:
+    """A space or quote pasted from a web page, or typed in Chinese mode, looks right in an editor."""
+    place = re.search(r"line (\d+), column (\d+)", error)
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+    if found.isascii() or found.isalnum():
+        return ""
+    return f"; the character there is {unicodedata.name(found, 'invisible')}, so type it again in plain ASCII"
+
+
+def _is_deeper_than(levels: int, value: object) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    members = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper_than(levels - 1, member) for member in members)
+
+
+def beside(file: Path, stated: str) -> Path:
+    return file.parent / os.path.expanduser(stated)  # noqa: PTH111 - Path's raises on an unknown user
 
 
 def read_layers(path: Path, read: Callable[[Path], str]) -> list[Layer]:
     """The device's own file first."""
     layers: list[Layer] = []
     while len(layers) < MAX_LAYERS:
-        text = read(path)
+        try:
+            text = read(path)
+        except UserError as error:
+            raise UserError(f"{layers[-1].path}: extends: {error}" if layers else str(error)) from None
         layers.append(Layer(path, text, parse_toml(path, text)))
         base = layers[-1].tables.get("extends")
         if not isinstance(base, str):
             return layers
-        path = path.parent / base
+        path = beside(path, base)
     raise UserError(
         f"{layers[0].path}: extends: more than {MAX_LAYERS} files deep, or going round in a circle"
     )
@@ -104,7 +131,7 @@ def merge(layers: Sequence[Layer]) -> dict[str, Any]:
 def _merge_into(merged: dict[str, Any], tables: dict[str, Any], folder: Path, above: tuple[str, ...]) -> None:
     for name, value in tables.items():
         key = (*above, name)
-        if isinstance(value, dict) and name != "options" and len(key) < 4:
+        if isinstance(value, dict) and key[2:] != ("options",) and len(key) < 4:
             if not isinstance(merged.get(name), dict):
                 merged[name] = {}
             _merge_into(merged[name], value, folder, key)
@@ -121,6 +148,8 @@ def _merge_into(merged: dict[str, Any], tables: dict[str, Any], folder: Path, ab
 
 def _rooted(key: tuple[str, ...], value: object, folder: Path) -> object:
     """A path is relative to the file that states it."""
+    if key[-1] == "restore_command" and isinstance(value, list) and value and "/" in str(value[0]):
+        return [_rooted((*key, "path"), value[0], folder), *value[1:]]
     if not isinstance(value, str) or not value.strip() or value.startswith(("~", "${")):
         return value
     is_path = key[-1] in ("path", "labels") or key[-1].endswith(("_dir", "_file"))

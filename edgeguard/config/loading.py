@@ -4,13 +4,13 @@ import difflib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from edgeguard.config.fields import LoadContext
+from edgeguard.config.fields import LoadContext, Table
 from edgeguard.config.layers import KeyPath, Layer, merge, read_layers, read_text
+from edgeguard.config.outline import subtables, tables
 from edgeguard.config.schema import Config
 from edgeguard.errors import UserError
 
@@ -83,13 +83,7 @@ def _problem(layers: Sequence[Layer], key: KeyPath, cause: str) -> str:
 def _cause(error: ErrorDetails) -> str:
     kind, key = error["type"], error["loc"]
     if kind == "extra_forbidden":
-        valid = _keys_of_table(key[:-1])
-        nearest = difflib.get_close_matches(str(key[-1]).lower(), valid, n=1, cutoff=0.5)
-        return (
-            f'unknown key; did you mean "{nearest[0]}"?'
-            if nearest
-            else f"unknown key; use {', '.join(valid)}"
-        )
+        return f"unknown key; {_hint(key)}"
     if kind == "missing":
         return "is required"
     if kind == "list_type" and key == ("models",):
@@ -101,12 +95,23 @@ def _cause(error: ErrorDetails) -> str:
     return error["msg"].removeprefix("Value error, ").removeprefix("Input ")
 
 
-def _keys_of_table(key: KeyPath) -> list[str]:
-    table: Any = Config
-    for part in key:
-        for name, info in table.model_fields.items():
-            if (info.alias or name) == part:
-                kinds = (*get_args(info.annotation), info.annotation)
-                table = next(kind for kind in kinds if hasattr(kind, "model_fields"))
-                break
+def _hint(key: KeyPath) -> str:
+    name, valid = str(key[-1]).lower(), _keys_of_table(key[:-1])
+    homes = [header for header, table in tables() if name in _keys(table)]
+    # A real key under the wrong header is more likely that than a typo, unless the typo is a near one.
+    if nearest := difflib.get_close_matches(name, valid, n=1, cutoff=0.8 if homes else 0.5):
+        return f'did you mean "{nearest[0]}"?'
+    if homes:
+        return f"it belongs {' or '.join(f'under {header}' if header else 'at the top' for header in homes)}"
+    return f"use {', '.join(valid)}"
+
+
+def _keys(table: type[Table]) -> list[str]:
     return [info.alias or name for name, info in table.model_fields.items()]
+
+
+def _keys_of_table(key: KeyPath) -> list[str]:
+    table: type[Table] = Config
+    for part in key:
+        table = subtables(table).get(str(part), table)  # a camera's name or a model's number leads nowhere
+    return _keys(table)

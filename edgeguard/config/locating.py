@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from edgeguard.config.layers import MAX_LAYERS, parse_toml, read_text
+from edgeguard.config.layers import MAX_LAYERS, beside, parse_toml, read_text
 from edgeguard.config.loading import load_config
 from edgeguard.config.schema import default_state_dir
 from edgeguard.errors import UserError
@@ -41,11 +41,11 @@ def _salvage(path: Path) -> Home | None:
                     value = parse_toml(path, "value =" + line[0].partition("=")[2])["value"]
                     own.setdefault(line[1], str(value))
         if "state_dir" in own:
-            own["state_dir"] = str(path.absolute().parent / Path(own["state_dir"]).expanduser())
+            own["state_dir"] = str(beside(path.absolute(), own["state_dir"]))
         found = own | found
         if "extends" not in own:
             break
-        path = path.parent / own["extends"]
+        path = beside(path, own["extends"])
     if "state_dir" in found:
         return Home(found.get("id", "?"), Path(found["state_dir"]), found.get("product"))
     return Home(found["id"], default_state_dir(found["id"]), found.get("product")) if "id" in found else None

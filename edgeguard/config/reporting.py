@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from edgeguard.config.fields import (
     AnyCase,
@@ -15,6 +15,7 @@ from edgeguard.config.fields import (
     Table,
     TopicPrefix,
     default,
+    is_unexpanded,
 )
 
 Action = Literal[
@@ -65,8 +66,8 @@ class MqttConfig(Table):
 
     @field_validator("url")
     @classmethod
-    def _is_broker_url(cls, url: str) -> str:
-        if "${" in url:  # left as it is by a command that needs no broker
+    def _is_broker_url(cls, url: str, info: ValidationInfo) -> str:
+        if is_unexpanded(url, info):
             return url
         try:
             parts = urlsplit(url.strip())
