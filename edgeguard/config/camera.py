@@ -22,6 +22,11 @@ _STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "srt", "udp", "tcp"
 _SECRET_OPTION = re.compile(r"(?i)password|passphrase|passwd|secret|token|api_?key")
 
 
+def is_path_source(source: str) -> bool:
+    """As it is written: a device, a file or a folder, and not a URL, a pipeline or a plug-in."""
+    return not re.match(r"(?i)\s*(gst:|sim:|plugin:|[\w+]+://|\$\{)", source)
+
+
 class CameraConfig(Table):
     source: Expanded = Field(
         repr=False,

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from edgeguard.config.camera import is_path_source
 from edgeguard.errors import UserError
 
 if sys.version_info >= (3, 11):
@@ -154,5 +155,5 @@ def _rooted(key: tuple[str, ...], value: object, folder: Path) -> object:
         return value
     is_path = key[-1] in ("path", "labels") or key[-1].endswith(("_dir", "_file"))
     if (key[0], key[-1]) == ("cameras", "source"):
-        is_path = not re.match(r"(?i)\s*(gst:|sim:|plugin:|[\w+]+://)", value)
+        is_path = is_path_source(value)
     return os.fspath(folder / value) if is_path else value

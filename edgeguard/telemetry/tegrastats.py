@@ -102,12 +102,15 @@ def _bounded_lines(path: Path) -> Iterator[str]:
 
 
 def samples(pace: Pace) -> Samples:
+    return child.follow(command(pace), _parse_sample, pace)
+
+
+def command(pace: Pace) -> list[str]:
     program = shutil.which("tegrastats")
     if program is None:
         raise SourceAbsentError("tegrastats is not on PATH")
     # Ended by its process id. `tegrastats --stop` would end everyone else's too.
-    command = [str(Path(program).absolute()), "--interval", str(max(1, round(pace.every_s * 1000)))]
-    return child.follow(command, _parse_sample, pace)
+    return [str(Path(program).absolute()), "--interval", str(max(1, round(pace.every_s * 1000)))]
 
 
 def _parse_sample(line: str) -> Sample | None:
