@@ -1,0 +1,1 @@
+"""The rows of side_by_side.py, and the peers that they run."""
