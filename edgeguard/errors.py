@@ -17,6 +17,10 @@ class NotRunningError(Exception):
     """The service cannot be reached. The command prints the message and exits 1."""
 
 
+class NoAnswerError(NotRunningError):
+    """It may well be running, and hold the cameras."""
+
+
 class PinMismatchError(ModelError):
     """A model is not the one that was pinned."""
 

@@ -1,12 +1,27 @@
-"""Ties a child's life to its parent's."""
+"""What the kernel should know about a child's life."""
 
 import ctypes
+import os
 import signal
+from contextlib import suppress
+from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
+_PR_SET_PTRACER = 0x59616D61
 _prctl = ctypes.CDLL(None).prctl
 
 
 def die_with_parent() -> None:
     """Have the kernel kill this process, even hung or stopped, when the thread that started it ends."""
     _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
+def allow_profiling() -> None:
+    """Under Yama, py-spy may read a sibling only if that one has named their parent."""
+    _prctl(_PR_SET_PTRACER, ctypes.c_ulong(os.getppid()))
+
+
+def go_first_when_memory_runs_out(score: int) -> None:
+    """From 0 to 1000. Children would otherwise inherit the protection that systemd gives the supervisor."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text(str(score))

@@ -7,7 +7,7 @@ import threading
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-from edgeguard.lifetime import die_with_parent
+from edgeguard.lifetime import die_with_parent, go_first_when_memory_runs_out
 from edgeguard.modelspec import Found, ModelInfo, ModelPin, ModelSpec
 from edgeguard.ring import Ring
 
@@ -60,8 +60,9 @@ class JobTooOld(NamedTuple):
 class Parent:
     """A child's end of the link. The first thing that a child makes."""
 
-    def __init__(self) -> None:
+    def __init__(self, oom_score: int = 500) -> None:
         die_with_parent()
+        go_first_when_memory_runs_out(oom_score)
         faulthandler.enable()
         faulthandler.register(STACK_SIGNAL)
         self._link = Connection(int(sys.argv[1]))

@@ -39,14 +39,14 @@ def test_when_everyone_tries_everything_only_what_is_allowed_arrives(guarded):
         listeners["dashboard"].client.publish(f"edgeguard/{line}/commands", "end", qos=1)
     listeners["line1"].client.publish("edgeguard/line1/status", "end", qos=1)
     wait_for(lambda: all(each.heard and each.heard[-1][1] == b"end" for each in listeners.values()))
-    heard = {user: set(listener.heard[:-1]) for user, listener in listeners.items()}
+    heard = {user: {one for one in each.heard if one[1] != b"end"} for user, each in listeners.items()}
 
     def own(endings):
         return {(f"edgeguard/{line}/{end}", line.encode()) for line in USERS[:2] for end in endings}
 
     assert heard == {
-        "line1": {("edgeguard/line1/commands", b"dashboard")},
-        "line2": {("edgeguard/line2/commands", b"dashboard")},
+        "line1": {("edgeguard/line1/commands", b"dashboard"), ("edgeguard/line1/status", b"line1")},
+        "line2": {("edgeguard/line2/commands", b"dashboard"), ("edgeguard/line2/status", b"line2")},
         "dashboard": own(["status", "metrics", "events", "replies"]),
         "gate": own(["status", "results/top"]),
     }

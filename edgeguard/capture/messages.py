@@ -1,5 +1,6 @@
 """What the supervisor and a camera's processes say to each other. Times are on the monotonic clock."""
 
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from edgeguard.camera import CameraRequest
@@ -86,6 +87,23 @@ class RateSeen(NamedTuple):
 class CameraTrouble(NamedTuple):
     reason: Literal["unreachable", "ended"]
     detail: str
+
+
+class KeepPicture(NamedTuple):
+    path: Path
+    folder_limit_bytes: int
+
+
+class EncodePicture(NamedTuple):
+    ring: Ring
+    slot: int
+    keep: KeepPicture | None
+    as_snapshot: bool
+
+
+class Encoded(NamedTuple):
+    jpeg: bytes | None
+    is_lost: bool  # it was to be kept, and could not be
 
 
 class RunCommand(NamedTuple):

@@ -6,17 +6,22 @@ import sys
 
 from edgeguard.cli import arguments
 from edgeguard.cli.text import say
-from edgeguard.config.loading import load_config
+from edgeguard.config.effective import effective_lines
 from edgeguard.errors import UserError
+from edgeguard.pinning.revision import read_revision
 from edgeguard.supervisor.checking import check
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_config(parser)
+    parser.add_argument("--show", action="store_true", help="also print each value in effect, and its origin")
 
 
 def run(args: argparse.Namespace) -> int:
-    findings = asyncio.run(check(load_config(args.config)))
+    revision = read_revision(args.config)
+    for line in effective_lines(revision.file) if args.show else ():
+        say(line)
+    findings = asyncio.run(check(revision))
     for name, ready in findings.ready.items():
         info = ready.info
         facts = [
@@ -31,5 +36,5 @@ def run(args: argparse.Namespace) -> int:
         print(f"note: {note}", file=sys.stderr)
     if findings.problems:
         raise UserError("\n".join(findings.problems))
-    say(f"{args.config} is valid.")
+    say(f"{args.config} is valid{', and its models are as pinned' if revision.lock else ', and unpinned'}.")
     return 0

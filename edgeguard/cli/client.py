@@ -1,34 +1,47 @@
 """Asks the running service, over the socket in its state folder."""
 
+import getpass
 import json
+import os
 import socket
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from edgeguard.config.schema import Config
-from edgeguard.errors import NotRunningError
+from edgeguard.config.locating import Home
+from edgeguard.errors import NoAnswerError, NotRunningError
 from edgeguard.storage.folder import control_socket_path
 
 _ANSWER_WITHIN_S = 5.0
 
 
-def stream(config: Config, request: str, timeout_s: float | None = None) -> Iterator[str]:
-    where = f"device {config.device.id} (state folder {config.state_dir})"
+def stream(home: Home, request: str, timeout_s: float | None = None, **fields: object) -> Iterator[str]:
+    where = f"device {home.device} (state folder {home.state_dir})"
     try:
         with socket.socket(socket.AF_UNIX) as link:
             link.settimeout(timeout_s)
-            with control_socket_path(config.state_dir) as path:
+            with control_socket_path(home.state_dir) as path:
                 link.connect(str(path))
-            link.sendall(json.dumps({"request": request}).encode() + b"\n")
+            link.sendall(json.dumps({"request": request, "who": _user(), **fields}).encode() + b"\n")
             yield from (line.rstrip("\n") for line in link.makefile(encoding="utf-8") if line.endswith("\n"))
-    except (FileNotFoundError, ConnectionError):
+    except (FileNotFoundError, NotADirectoryError, ConnectionError):
         raise NotRunningError(f"the service is not running for {where}") from None
+    except PermissionError:
+        raise NoAnswerError(f"only the service's user and group may ask {where}; try sudo") from None
     except OSError as error:
-        raise NotRunningError(f"the service does not answer for {where}: {error.strerror or error}") from None
+        raise NoAnswerError(f"the service does not answer for {where}: {error.strerror or error}") from None
 
 
-def ask(config: Config, request: str) -> dict[str, Any]:
-    for line in stream(config, request, _ANSWER_WITHIN_S):
+def ask(
+    home: Home, request: str, timeout_s: float | None = _ANSWER_WITHIN_S, **fields: object
+) -> dict[str, Any]:
+    for line in stream(home, request, timeout_s, **fields):
         answer: dict[str, Any] = json.loads(line)
         return answer
-    raise NotRunningError("the service hung up without an answer")
+    raise NoAnswerError("the service hung up without an answer")
+
+
+def _user() -> str:
+    with suppress(KeyError, OSError):
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    return f"user {os.getuid()}"

@@ -8,7 +8,7 @@ from typing import Any
 
 from edgeguard.cli import arguments, client
 from edgeguard.cli.text import local_time, say
-from edgeguard.config.loading import load_config
+from edgeguard.config.locating import locate
 from edgeguard.errors import NotRunningError, UserError
 from edgeguard.reporting.codes import BECAUSE
 from edgeguard.reporting.coverage import coverage_message
@@ -28,25 +28,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config = load_config(args.config, needs_secrets=False).config
+    home = locate(args.config)
     if args.since is not None and args.since >= min(args.until or time.time(), time.time()):
         raise UserError("--since must be before --until, and in the past")
     try:
-        stored_until_s = client.ask(config, "checkpoint")
+        stored_until_s = client.ask(home, "checkpoint")
     except NotRunningError:
         stored_until_s = {}
     until_s = min(args.until or time.time(), time.time())
-    with reading(config.state_dir) as database:
+    with reading(home.state_dir) as database:
         since_s = args.since
         if since_s is None:
             first_s = min(
                 (started_s for started_s, _ in read_runs(database) if started_s < until_s), default=0
             )
             since_s = max(until_s - _DEFAULT_SPAN_S, first_s)
-        for camera in dict.fromkeys([*config.cameras, *read_cameras(database, since_s, until_s)]):
+        for camera in dict.fromkeys(
+            [*home.cameras, *stored_until_s, *read_cameras(database, since_s, until_s)]
+        ):
             end_s = max(since_s, min(until_s, stored_until_s.get(camera, until_s)))
             found = stretches(database, camera, since_s, end_s, is_running=bool(stored_until_s))
-            message = coverage_message(config.device.id, camera, since_s, end_s, found)
+            message = coverage_message(home.device, camera, since_s, end_s, found)
             if args.json:
                 print(json.dumps(message, ensure_ascii=False))
             else:

@@ -14,11 +14,12 @@ from edgeguard.capture.fitting import Fitter, size_of
 from edgeguard.capture.sources.recorded import recorded_frames
 from edgeguard.cli import arguments
 from edgeguard.cli.text import result_line, say
-from edgeguard.config.loading import ConfigFile, load_config
+from edgeguard.config.loading import ConfigFile
 from edgeguard.errors import ModelError, UserError
 from edgeguard.inference.detector import Detector, Image, detect
 from edgeguard.inference.drawing import draw
 from edgeguard.inference.load import load_detector
+from edgeguard.pinning.revision import read_revision
 from edgeguard.reporting.results import FrameRecord, Inspection, RunIdentity, result_message
 
 
@@ -32,7 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    file = load_config(args.config, needs_secrets=False)
+    revision = read_revision(args.config, needs_secrets=False)
+    file, device = revision.file, revision.config.device
     names = [model.name for model in file.config.models]
     if args.model is not None and args.model not in names:
         raise UserError(f'{file.path} has no model "{args.model}"; it has {", ".join(names)}')
@@ -40,14 +42,14 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("--frames should be 1 or more")
     rung = names.index(args.model) if args.model else 0
     try:
-        _detect_all(file, rung, args)
+        _detect_all(file, RunIdentity(device.id, device.product, revision.contents.id), rung, args)
     except ModelError as error:
         raise UserError(file.model_problem(rung, error.key, str(error))) from None
     return 0
 
 
-def _detect_all(file: ConfigFile, rung: int, args: argparse.Namespace) -> None:
-    identity, spec = RunIdentity.of(file), file.config.model_spec(rung)
+def _detect_all(file: ConfigFile, identity: RunIdentity, rung: int, args: argparse.Namespace) -> None:
+    spec = file.config.model_spec(rung)
     camera_name, camera = next(iter(file.config.cameras.items()))
     fitter = Fitter(camera.bit_depth)
     detector: Detector | None = None

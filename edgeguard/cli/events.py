@@ -6,7 +6,7 @@ import sys
 
 from edgeguard.cli import arguments
 from edgeguard.cli.text import event_line, say
-from edgeguard.config.loading import load_config
+from edgeguard.config.locating import locate
 from edgeguard.storage.database import reading
 from edgeguard.storage.records import read_events
 
@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    state_dir = load_config(args.config, needs_secrets=False).config.state_dir
+    state_dir = locate(args.config).state_dir
     message = None
     with reading(state_dir) as database:
         for message in read_events(database, args.since):

@@ -9,8 +9,9 @@ from typing import TextIO
 
 from edgeguard.cli import arguments, client
 from edgeguard.cli.text import say
-from edgeguard.config.loading import load_config
+from edgeguard.config.locating import locate
 from edgeguard.errors import NotRunningError, UserError
+from edgeguard.pinning.choosing import config_in_use
 from edgeguard.recorder.export import write_trace
 from edgeguard.recorder.findings import gather
 from edgeguard.recorder.history import History
@@ -34,7 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config = load_config(args.config, needs_secrets=False).config
+    home = locate(args.config)
+    config = config_in_use(args.config, home)
     output = args.output or Path(time.strftime("edgeguard-report-%Y%m%d-%H%M%S.html"))
     named = [path.resolve() for path in (args.config, output, args.trace) if path is not None]
     if len(set(named)) < len(named):
@@ -42,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     if args.since is not None and args.since >= min(args.until or time.time(), time.time()):
         raise UserError("--since must be before --until, and in the past")
     try:
-        stored_until_s = client.ask(config, "checkpoint")
+        stored_until_s = client.ask(home, "checkpoint", with_recording=True)
     except NotRunningError:
         stored_until_s = {}
     until_s = min(args.until or time.time(), time.time())

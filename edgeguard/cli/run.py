@@ -1,31 +1,39 @@
-"""Inspect, heal and report until SIGTERM, SIGINT or the end of --duration."""
+"""Inspect, heal and report until SIGTERM, SIGINT or the end of --duration. SIGHUP applies the config."""
 
 import argparse
 import asyncio
 import logging
+import signal
 
 from edgeguard.cli import arguments
-from edgeguard.config.loading import load_config
+from edgeguard.config.locating import locate
+from edgeguard.pinning.choosing import choose_at_start
 from edgeguard.reporting.logs import ServiceLog
 from edgeguard.storage.folder import locked
 from edgeguard.supervisor.service import Service
+
+_LEVELS = {"info": logging.INFO, "warning": logging.WARNING, "critical": logging.CRITICAL}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_config(parser)
     parser.add_argument("--duration", type=arguments.duration_s, metavar="D", help='stop after, say, "30s"')
+    parser.add_argument("--log-level", type=str.lower, choices=_LEVELS, default="info", help="default: info")
+    parser.add_argument("--log-json", action="store_true", help="log one JSON object a line")
 
 
 def run(args: argparse.Namespace) -> int:
-    file = load_config(args.config)
-    service_log = ServiceLog()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the service is there to answer it
+    home = locate(args.config)
+    service_log = ServiceLog(shows_from=_LEVELS[args.log_level], as_json=args.log_json)
     logging.basicConfig(level=logging.INFO, handlers=[service_log])
 
     async def serve() -> None:
-        await Service(file).run(args.duration)
+        choice = choose_at_start(args.config, home)
+        await Service(args.config, choice, lambda: list(service_log.recent)).run(args.duration)
 
     try:
-        with locked(file.config.state_dir):
+        with locked(home.state_dir):
             asyncio.run(serve())
     finally:
         service_log.close()

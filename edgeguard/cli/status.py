@@ -7,7 +7,7 @@ from typing import Any
 
 from edgeguard.cli import arguments, client
 from edgeguard.cli.text import say, shown
-from edgeguard.config.loading import load_config
+from edgeguard.config.locating import locate
 from edgeguard.units import format_size
 
 
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    status = client.ask(load_config(args.config, needs_secrets=False).config, "status")
+    status = client.ask(locate(args.config), "status")
     if args.json:
         print(json.dumps(status, ensure_ascii=False))
     else:
@@ -32,6 +32,8 @@ def _lines(status: dict[str, Any], metrics: dict[str, Any]) -> Iterator[str]:
 
     yield f"{status['device']}: {status['state'].replace('_', ' ')}. {status['message']}"
     yield from (f"  warning  {message}" for message in status["anomalies"])
+    yield from (f"  note     {message}" for message in status["notes"])
+    yield f"  config   revision {status['config_revision']}, {status['pinning'].replace('_', ' ')}"
     if status["model"] is not None:
         standby = f", standby {status['standby_pid']}" if status["standby_pid"] else ""
         yield f"  model    {status['model']} on {status['provider']} (worker {status['worker_pid']}{standby})"

@@ -11,6 +11,12 @@ def say(line: str) -> None:
     print("".join(each if each.isprintable() else "?" for each in line), flush=True)
 
 
+def say_diff(diff: str, indent: str = "") -> None:
+    for line in diff.splitlines():
+        if not line.startswith("@@"):
+            say(indent + line.expandtabs())
+
+
 def local_time(ts: str, *, date: bool = True) -> str:
     moment = datetime.fromisoformat(ts).astimezone()
     return f"{moment:%Y-%m-%d %H:%M:%S}" if date else f"{moment:%H:%M:%S.%f}"[:-3]

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from edgeguard.cli import arguments, client
 from edgeguard.cli.text import local_time, result_line, say
-from edgeguard.config.loading import load_config
+from edgeguard.config.locating import locate
 from edgeguard.errors import NotRunningError
 
 
@@ -17,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config = load_config(args.config, needs_secrets=False).config
+    home = locate(args.config)
     try:
-        for line in client.stream(config, "watch"):
+        for line in client.stream(home, "watch"):
             if args.json:
                 print(line, flush=True)
             else:
@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         return 0
     with suppress(NotRunningError):
-        client.ask(config, "status")
+        client.ask(home, "status")
         print("edgeguard: cut off, since results were not read as fast as they came", file=sys.stderr)
         return 1
     return 0

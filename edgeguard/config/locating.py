@@ -17,6 +17,7 @@ class Home(NamedTuple):
     device: str
     state_dir: Path
     product: str | None = None
+    cameras: tuple[str, ...] = ()
 
 
 def locate(path: Path) -> Home:
@@ -28,7 +29,7 @@ def locate(path: Path) -> Home:
         if home is None or not home.state_dir.is_dir():
             raise
         return home
-    return Home(config.device.id, config.state_dir, config.device.product)
+    return Home(config.device.id, config.state_dir, config.device.product, tuple(config.cameras))
 
 
 def _salvage(path: Path) -> Home | None:

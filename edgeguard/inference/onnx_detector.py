@@ -13,6 +13,7 @@ from edgeguard.errors import ModelError
 from edgeguard.inference.binding import BoundRun
 from edgeguard.inference.boxes import Array, best_first
 from edgeguard.inference.detector import LANES, Image
+from edgeguard.inference.gpu_libraries import gpu_library_versions
 from edgeguard.inference.inputs import MASK_INPUT, Inputs, fixed, plan_inputs
 from edgeguard.inference.labels import configured_labels, metadata_labels
 from edgeguard.inference.layouts.base import Signature
@@ -74,7 +75,11 @@ class OnnxDetector:
             input_size=inputs.size,
             batch=spec.batch,
             fallback=opened.fallback,
-            versions={"onnxruntime": onnxruntime.__version__, "opencv": cv2.__version__},
+            versions={
+                "onnxruntime": onnxruntime.__version__,
+                "opencv": cv2.__version__,
+                **gpu_library_versions(),
+            },
         )
 
     def prepare(self, lane: int, frames: Sequence[Image]) -> None:

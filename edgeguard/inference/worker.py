@@ -16,6 +16,7 @@ from edgeguard.inference.detector import LANES, Detector, Image
 from edgeguard.inference.load import load_detector
 from edgeguard.inference.trial import trial_p95_ms, warm_up
 from edgeguard.inference.verifying import verify_files, verify_model
+from edgeguard.lifetime import allow_profiling
 from edgeguard.wire import Job, JobDone, JobTooOld, LoadModel, ModelFault, ModelReady, Parent
 
 # The supervisor sends no more jobs than there are lanes, which bounds this queue.
@@ -81,5 +82,6 @@ def _run_to_the_end(parent: Parent, work: Callable[[], None]) -> NoReturn:
 
 
 if __name__ == "__main__":
-    _parent = Parent()
+    _parent = Parent(oom_score=1000)
+    allow_profiling()
     _run_to_the_end(_parent, lambda: _serve(_parent))

@@ -4,12 +4,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from edgeguard.config.loading import load_config
 from edgeguard.config.locating import Home
+from edgeguard.config.schema import Config
 from edgeguard.errors import UserError
 from edgeguard.events import Report, alarm
 from edgeguard.pinning.history import FILE_NAME, Entry, History, Stored, read_history
 from edgeguard.pinning.kept_models import kept_models
-from edgeguard.pinning.revision import Revision, read_revision, revive
+from edgeguard.pinning.revision import Revision, read_revision, reread, revive
 from edgeguard.redaction import redact
 
 
@@ -18,6 +20,8 @@ class Choice:
     revision: Revision
     history: History
     reports: list[Report] = field(default_factory=list)
+    # For a revision on probation: the one that it is held against.
+    earlier: Revision | None = None
 
 
 def entry_report(entry: Entry) -> Report:
@@ -45,6 +49,18 @@ def revive_first(path: Path, state_dir: Path, candidates: list[Stored]) -> Revis
     raise errors[0] if errors else UserError("no earlier revision has inspected anything")
 
 
+def config_in_use(path: Path, home: Home) -> Config:
+    """For a command that only reads: the file's or, if that is broken, the last that ran."""
+    try:
+        return load_config(path, needs_secrets=False).config
+    except UserError:
+        with suppress(UserError, ValueError):
+            if stored := read_history(home.state_dir).current:
+                texts = iter(stored.contents.layers)
+                return load_config(path, needs_secrets=False, read=lambda _: next(texts)).config
+        raise
+
+
 def choose_at_start(path: Path, home: Home) -> Choice:
     history, reports = _history_at_start(home.state_dir)
     last = history.current
@@ -69,7 +85,11 @@ def choose_at_start(path: Path, home: Home) -> Choice:
             who="start", what="applied", revision=name, reason="start", message=message, diff=diff
         )
         reports += [entry_report(entry)] if last else []
-    return Choice(revision, history, reports)
+    earlier = None
+    if history.revisions[name].standing == "probation" and (stored := next(history.fallbacks(name), None)):
+        with suppress(UserError):
+            earlier = reread(path, stored.contents)
+    return Choice(revision, history, reports, earlier)
 
 
 def _fall_back(

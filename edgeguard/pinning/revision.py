@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from edgeguard.config.layers import read_text
+from edgeguard.config.layers import parse_toml, read_layers, read_text, value_at
 from edgeguard.config.loading import ConfigFile, load_config
 from edgeguard.config.schema import Config
 from edgeguard.errors import UserError
@@ -41,6 +42,10 @@ class Contents:
         more = ["(and more)"] if len(changes) > _MAX_DIFF_LINES else []
         return redact("\n".join(changes[:_MAX_DIFF_LINES] + more))
 
+    def camera_tables(self, name: str) -> list[object]:
+        """A camera as each layer writes it, which can be compared without its secrets."""
+        return [value_at(parse_toml(Path(), text), ("cameras", name)) for text in self.layers]
+
     def _lines(self) -> list[str]:
         weights = [f"weights of {name}: sha256 {digest[:16]}" for name, digest in self.model_sha256.items()]
         return [line for text in (*self.layers, self.lock or "") for line in text.splitlines()] + weights
@@ -59,6 +64,26 @@ class Revision:
     def model_pin(self, rung: int) -> ModelPin | None:
         locked = self.lock.models.get(self.config.models[rung].name) if self.lock else None
         return locked.pin() if locked else None
+
+    def camera_pins(self, name: str) -> Mapping[str, Any] | None:
+        return self.lock.cameras.get(name) if self.lock else None
+
+    def rung_identity(self, rung: int) -> object:
+        """Equal where one worker would serve both."""
+        spec = self.config.model_spec(rung)
+        return spec, self.model_pin(rung), self.contents.model_sha256.get(spec.name)
+
+    @property
+    def ladder_identity(self) -> list[object]:
+        return [self.rung_identity(rung) for rung in range(len(self.config.models))]
+
+    @property
+    def unpinned(self) -> list[str]:
+        lock = self.lock or Lock(version=1)
+        return [
+            *(f"camera {name}" for name in self.config.cameras if name not in lock.cameras),
+            *(f"model {model.name}" for model in self.config.models if model.name not in lock.models),
+        ]
 
 
 def read_revision(path: Path, *, needs_secrets: bool = True, with_lock: bool = True) -> Revision:
@@ -79,14 +104,23 @@ def hash_models(config: Config) -> dict[str, str]:
     return hashes
 
 
-def revive(path: Path, contents: Contents, kept_models: Mapping[str, Path]) -> Revision:
-    """A stored revision, ready to run. `kept_models`, by hash, stand in for files that have changed."""
+def reread(path: Path, contents: Contents) -> Revision:
+    """A stored revision's config and lock, whatever has become of its models."""
     with suppress(UserError):
         seal(read_text(path))  # to learn its passwords, even if it is broken
     with suppress(UserError):
-        read_revision(path)  # and those of the files that it extends
+        for layer in read_layers(path, read_text):
+            seal(layer.text)  # and those of the files that it extends
     texts = iter(contents.layers)
     file = load_config(path, read=lambda _: unseal(next(texts)))
+    lock = None if contents.lock is None else parse_lock(lock_path(path), contents.lock)
+    return Revision(file, lock, contents)
+
+
+def revive(path: Path, contents: Contents, kept_models: Mapping[str, Path]) -> Revision:
+    """A stored revision, ready to run. `kept_models`, by hash, stand in for files that have changed."""
+    stored = reread(path, contents)
+    file = stored.file
     on_disk, models = hash_models(file.config), []
     for model in file.config.models:
         wanted = contents.model_sha256.get(model.name)
@@ -95,7 +129,4 @@ def revive(path: Path, contents: Contents, kept_models: Mapping[str, Path]) -> R
                 raise UserError(f"{model.path} has changed, and no copy of the earlier file is kept")
             model = model.model_copy(update={"path": kept_models[wanted]})
         models.append(model)
-    file = replace(file, config=file.config.model_copy(update={"models": models}))
-    return Revision(
-        file, None if contents.lock is None else parse_lock(lock_path(path), contents.lock), contents
-    )
+    return replace(stored, file=replace(file, config=file.config.model_copy(update={"models": models})))

@@ -106,8 +106,11 @@ class Baselines:
         old, self._power_mode = self._power_mode, power_mode or self._power_mode
         if old is None or old == self._power_mode:
             return False
-        self._rungs = [Baseline(self._config, each.fingerprint) for each in self._rungs]
+        self.forget()
         return True
+
+    def forget(self) -> None:
+        self._rungs = [Baseline(self._config, each.fingerprint) for each in self._rungs]
 
     def saved(self) -> dict[str, Any]:
         rungs = {name: each.saved() for name, each in zip(self._names, self._rungs, strict=True)}

@@ -14,6 +14,7 @@ from edgeguard.playbook.batch_rule import BatchRule
 from edgeguard.playbook.decisions import Decision, Failure, Replace
 from edgeguard.playbook.diagnosis import Diagnosis
 from edgeguard.playbook.failure_rule import FailureRule
+from edgeguard.playbook.hold import Hold
 from edgeguard.playbook.ladder import Ladder
 from edgeguard.playbook.latency_rule import LatencyRule
 from edgeguard.playbook.memory_rule import MemoryRule
@@ -44,6 +45,7 @@ class Playbook:
         self._memory = MemoryRule(config.memory, orders, diagnosis)
         self._batch = BatchRule(batches, orders, diagnosis)
         self._recovery = RecoveryRule(config.latency, orders, self._latency)
+        self._hold = Hold(orders, self._recovery)
         self._lately = Lately()
         self._outcome: Outcome | None = None
         self._loading_since_s: float | None = None
@@ -64,8 +66,36 @@ class Playbook:
     def saved_baselines(self) -> dict[str, Any]:
         return self._baselines.saved()
 
-    def start(self) -> list[Decision]:
-        return self._orders.place(Replace(0, "start"))
+    @property
+    def is_held(self) -> bool:
+        return self._hold.is_on
+
+    @property
+    def is_replacing(self) -> bool:
+        return self._orders.pending is not None
+
+    @property
+    def is_over_latency_limit(self) -> bool:
+        return self._latency.is_over
+
+    def start(self, rung: int = 0) -> list[Decision]:
+        self._orders.rung = rung
+        return self._orders.place(Replace(rung, "start"))
+
+    def restart_worker(self, why: str) -> list[Decision]:
+        return self._orders.place(Replace(self.rung, "command", why))
+
+    def hold(self, rung: int, until_s: float, why: str) -> list[Decision]:
+        return self._hold.begin(rung, until_s, why)
+
+    def release(self) -> None:
+        self._hold.end()
+
+    def reset_baselines(self, t_s: float) -> None:
+        self._diagnosis.reset_baselines(t_s)
+
+    def rung_is_off_pin(self, t_s: float, rung: int, why: str) -> list[Decision]:
+        return self._failures.off_pin(t_s, rung, why)
 
     def observe(self, seen: Observation) -> list[Decision]:
         orders = self._orders
@@ -82,11 +112,13 @@ class Playbook:
                 self._outcome.add(seen)
                 if self._outcome.is_ripe(seen.t_s):
                     decisions += self._judge()
+        decisions += self._hold.lapse(seen.t_s)
         # Latency goes first: a lighter model's fresh worker cures memory too.
-        rules = [self._latency.decide]
+        rules = [] if self.is_held else [self._latency.decide]
         if self._failures.may_restart(seen.t_s):
             rules.append(self._memory.decide)
-        if self._outcome is None:  # what is not urgent waits until the last action has shown its effect
+        # What is not urgent waits until the last action has shown its effect.
+        if self._outcome is None and not self.is_held:
             rules += [self._batch.decide, self._recovery.decide]
         for rule in rules:
             if orders.pending is None:
@@ -101,7 +133,7 @@ class Playbook:
         if self._loading_since_s is not None:
             self._diagnosis.exhaustion.load_took(t_s - self._loading_since_s)
         self._loading_since_s = None
-        if order.rung > old and order.reason != "failed":
+        if order.rung > old and order.reason not in ("failed", "command"):
             ladder.given_up(old, t_s)
         ladder.took_over(order.rung, t_s, returned=order.reason == "recovered")
         orders.rung = order.rung
@@ -109,6 +141,7 @@ class Playbook:
         self._worker_started(t_s, order, switched=switched)
         if switched or order.reason == "start":
             orders.moved_to_another_rung(t_s)
+            self._recovery.skips_wait &= order.reason in ("recovered", "command")
             self._latency.start_afresh()
             self._memory.start_afresh()
         if switched or order.reason not in ("start", "crash", "hang", "failed"):  # those are told already

@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 from edgeguard.events import Report
 
-Reason = Literal["start", "latency", "memory", "recovered", "failed", "crash", "hang", "descriptors", "batch"]
+Reason = Literal[
+    "start", "latency", "memory", "recovered", "failed", "crash", "hang", "descriptors", "batch", "command"
+]
 
 
 @dataclass(frozen=True)

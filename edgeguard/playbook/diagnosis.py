@@ -56,6 +56,11 @@ class Diagnosis:
             self._start_afresh(t_s, "Another model runs now, and is held against its own baseline.")
             self._rung = rung
 
+    def reset_baselines(self, t_s: float) -> None:
+        self._baselines.forget()
+        self._inherited = None
+        self._start_afresh(t_s, "The baseline was reset, and is learned afresh.")
+
     def observe(self, seen: Observation) -> list[Report]:
         if seen.overlap:
             seen = replace(seen, latencies_ms=())

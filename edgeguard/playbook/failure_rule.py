@@ -68,6 +68,15 @@ class FailureRule:
         self._failures += 1
         return self._leave(t_s, order.rung, failure, self._backoff_s(self._failures + 1))
 
+    def off_pin(self, t_s: float, rung: int, why: str) -> list[Decision]:
+        """With no other rung the worker stays: it holds the weights that were checked when it loaded."""
+        orders = self._orders
+        orders.ladder.given_up(rung, t_s, broken=True)
+        other = orders.ladder.any_other_than(rung)
+        if rung != orders.rung or other is None or orders.running_since_s is None:
+            return []
+        return orders.place(Replace(other, "failed", why, {"off_pin": True}))
+
     def _leave(self, t_s: float, rung: int, failure: Failure, delay_s: float) -> list[Decision]:
         """Another rung at once or, when all have failed, each in turn after the delay."""
         orders = self._orders

@@ -16,11 +16,14 @@ class RecoveryRule:
         self._config = config
         self._orders = orders
         self._latency = latency
+        # An operator chose this rung and has let go of it, so there is no trouble to wait out.
+        self.skips_wait = False
 
     def decide(self, seen: Observation) -> list[Decision]:
         orders = self._orders
         calm_s = seen.t_s - orders.on_rung_since_s
-        if orders.rung == 0 or calm_s < self._config.recover_after_s or self._latency.is_over:
+        has_waited = self.skips_wait or calm_s >= self._config.recover_after_s
+        if orders.rung == 0 or not has_waited or self._latency.is_over:
             return []
         better = orders.ladder.better_than(orders.rung, seen.t_s)
         if better is None:

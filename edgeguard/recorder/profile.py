@@ -3,23 +3,22 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from edgeguard.recorder import files
 from edgeguard.recorder.flame import GRACE_S, record_flame_graph
 from edgeguard.recorder.mappings import Usage, growth, read_mappings
 from edgeguard.reporting.messages import iso_utc
+from edgeguard.threads import in_thread
 from edgeguard.units import format_duration, format_size
 
 KEPT_PROFILES = 10
 LONGEST_S = 60
 _REMEMBERED_WORKERS = 4  # the active one, a standby, and those on their way in and out
 
-T = TypeVar("T")
 Outcome = tuple[bool, str, dict[str, Any]]
 
 
@@ -36,7 +35,7 @@ class MemoryWatch:
     def worker_started(self, pid: int) -> None:
         """Call it once the model is loaded and warm, or the model itself counts as growth."""
         self._fresh.pop(pid, None)
-        self._fresh[pid] = _in_thread(lambda: _snapshot(pid))
+        self._fresh[pid] = in_thread(lambda: _snapshot(pid))
         if len(self._fresh) > _REMEMBERED_WORKERS:
             ended = (each for each in self._fresh if not Path(f"/proc/{each}").exists())
             del self._fresh[next(ended, next(iter(self._fresh)))]
@@ -52,7 +51,7 @@ async def take_profile(state_dir: Path, pid: int, watch: MemoryWatch, duration_s
         return False, f"A profile must last more than 0 and at most {LONGEST_S} s.", {}
     if not watch.profiling.acquire(blocking=False):
         return False, "A profile is being taken already.", {}
-    taking = _in_thread(lambda: _take(state_dir / files.PROFILES, pid, watch, duration_s))
+    taking = in_thread(lambda: _take(state_dir / files.PROFILES, pid, watch, duration_s))
     taking.add_done_callback(lambda _: watch.profiling.release())
     try:
         # Whoever hears of this profile may ask for the next at once: the lock is released first.
@@ -104,18 +103,3 @@ def _sentence(grown: list[dict[str, Any]], over_s: float, no_graph: str | None) 
 
 def _snapshot(pid: int) -> Snapshot:
     return Snapshot(time.monotonic(), read_mappings(pid))
-
-
-def _in_thread(work: Callable[[], T]) -> Future[T]:
-    """Not in an executor, for whose blocked threads the supervisor's exit would wait."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="profile", daemon=True).start()
-    return future

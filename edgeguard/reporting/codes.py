@@ -27,7 +27,16 @@ MissReason = Literal[
     "stopping",
 ]
 StatusReason = (
-    Literal["stopped", "connection_lost", "loading", "opening", "lighter_model", "provider_fallback"]
+    Literal[
+        "stopped",
+        "connection_lost",
+        "loading",
+        "opening",
+        "lighter_model",
+        "provider_fallback",
+        "line_stopped",
+        "maintenance",
+    ]
     | LostReason
     | MissReason
 )
@@ -37,7 +46,7 @@ BECAUSE: dict[str, str] = {
     "overload": "the model could not keep up",
     "no_worker": "no model was running",
     "hang": "the model had stopped answering",
-    "off_pin": "the camera was off its pinned size",
+    "off_pin": "the camera was off its pins",
     "skipped": "this model inspects only some frames",
     "camera_gap": "the camera's frames did not arrive",
     "unreadable": "the picture could not be read",
@@ -50,6 +59,7 @@ BECAUSE: dict[str, str] = {
     "ended": "the source had ended",
     "crash": "the camera's process had crashed",
     "starting": "the service was starting",
+    "reopening": "the camera was being opened with new settings",
     "service_down": "the service was not running",
     "no_record": "nothing was recorded, as after a power cut",
     "no_parts": "no part came",

@@ -1,4 +1,4 @@
-"""The local socket behind `status`, `watch` and `coverage`: one JSON request, then JSON lines back."""
+"""The local socket behind `status`, `ctl`, `apply` and the like: one JSON request, then JSON lines back."""
 
 import asyncio
 import json
@@ -18,7 +18,7 @@ _REQUEST_WITHIN_S = 5.0
 # A watcher that falls this far behind is cut off, and knows it. Dropping results quietly would be worse.
 _MAX_BACKLOG_BYTES = 2 * 2**20
 
-Handler = Callable[[], Awaitable[Mapping[str, Any]]]
+Handler = Callable[[Mapping[str, Any]], Awaitable[Mapping[str, Any]]]
 
 
 class ControlServer:
@@ -71,9 +71,11 @@ class ControlServer:
             writer.close()
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        request = json.loads(await asyncio.wait_for(reader.readline(), _REQUEST_WITHIN_S))["request"]
-        if request == "watch":
+        request = json.loads(await asyncio.wait_for(reader.readline(), _REQUEST_WITHIN_S))
+        if request["request"] == "watch":
             self.watchers.add(writer)
             await reader.read(1)  # until it hangs up
         else:
-            writer.write(f"{json.dumps(await self._handlers[request]())}\n".encode())
+            answer = await self._handlers[request["request"]](request)
+            writer.write(f"{json.dumps(answer)}\n".encode())
+            await asyncio.wait_for(writer.drain(), _REQUEST_WITHIN_S)

@@ -35,8 +35,20 @@ class Status(Message):
     worker_pid: int | None = None
     standby_pid: int | None = Field(None, description="The spare worker, once it is warm.")
     anomalies: list[str] = Field([], description="The messages of the anomalies that have not cleared.")
+    notes: list[str] = Field([], description="Sentences on pins, unapplied edits, a hold and the broker.")
+    models: list[str] = Field([], description="The ladder, best first.")
+    rung: int | None = Field(None, description="The place of `model` in it, from 0.")
+    held: bool = Field(False, description="`hold_model` is in force.")
+    commands: list[str] = Field([], description="The actions that are accepted over MQTT.")
+    pinning: Literal["pinned", "partly_pinned", "unpinned"] | None = Field(
+        None, description="Whether the lock file covers all, some or none of the cameras and models."
+    )
+    on_probation: bool = Field(False, description="This revision may still be rolled back by itself.")
+    unapplied_edit: bool = Field(False, description="The files differ from the revision that runs.")
     product: str | None
-    config_revision: str = Field(description="Names the config file's content.")
+    config_revision: str = Field(
+        description="Names the contents of the config, its lock file and its models."
+    )
     run_id: str = Field(description="New at each start of the service.")
     clock_synced: bool | None
     version: str
@@ -73,6 +85,11 @@ class Metrics(Throughput, Message):
     truncated_share: float | None = Field(description="Of the inspected frames, from 0 to 1.")
     first_result_s: float | None = Field(description="From the service's start to its first inspected frame.")
     messages_dropped: int = Field(description="Results and metrics that the broker was not there to take.")
+    commands_ignored: int = Field(0, description="Refused commands that came too fast to get a reply.")
+    pictures_dropped: int = Field(0, description="Pictures that `keep_pictures` could not keep.")
+    frames_by_lighter_model: int = Field(0, description="Of `frames_inspected`.")
+    latency_limit_ms: float | None = Field(None, description="The playbook's `p95_above`.")
+    rss_limit_bytes: int | None = Field(None, description="The playbook's `restart_above`.")
     rss_bytes: int | None = Field(description="The worker's, less the shared ring.")
     vms_bytes: int | None
     gpu_memory_bytes: int | None
@@ -128,3 +145,10 @@ class Event(Message):
     message: str = Field(description="One sentence for an operator.")
     clock_synced: bool | None
     data: dict[str, Any]
+
+
+class Reply(Message):
+    id: str | None = Field(description="The command's. Null if that could not be read.")
+    ok: bool
+    message: str = Field(description="What was done, or why not.")
+    data: dict[str, Any] = Field({}, description="The picture for `snapshot`, the findings for `profile`.")

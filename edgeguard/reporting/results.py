@@ -4,10 +4,17 @@ import time
 import uuid
 from dataclasses import dataclass, field
 
-from edgeguard.config.loading import ConfigFile
 from edgeguard.modelspec import Found
 from edgeguard.reporting.codes import MissReason
 from edgeguard.reporting.messages import Result, iso_utc
+
+
+@dataclass(frozen=True)
+class RunIdentity:
+    device: str
+    product: str | None
+    config_revision: str
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +24,8 @@ class Inspection:
     found: Found
     latency_ms: float
     lighter: bool = False
+    # A worker on its way out finishes its frames under the revision that it was loaded for.
+    run: RunIdentity | None = None
 
 
 @dataclass(slots=True)
@@ -29,26 +38,14 @@ class FrameRecord:
     outcome: Inspection | MissReason | None = None
 
 
-@dataclass(frozen=True)
-class RunIdentity:
-    device: str
-    product: str | None
-    config_revision: str
-    run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
-
-    @classmethod
-    def of(cls, file: ConfigFile) -> "RunIdentity":
-        return cls(file.config.device.id, file.config.device.product, "-")
-
-
 def result_message(run: RunIdentity, frame: FrameRecord) -> Result:
     now_unix_s = time.time()
     age_s = None if frame.captured_s is None else time.monotonic() - frame.captured_s
     inspection = frame.outcome if isinstance(frame.outcome, Inspection) else None
-    detections = _detections(inspection) if inspection else []
+    detections = detections_of(inspection) if inspection else []
     return Result.model_validate(
         {
-            **vars(run),
+            **vars((inspection and inspection.run) or run),
             "ts": iso_utc(now_unix_s),
             "result": ("detected" if detections else "clear") if inspection else "not_inspected",
             "reason": None if inspection else frame.outcome,
@@ -66,7 +63,7 @@ def result_message(run: RunIdentity, frame: FrameRecord) -> Result:
     )
 
 
-def _detections(inspection: Inspection) -> list[dict[str, object]]:
+def detections_of(inspection: Inspection) -> list[dict[str, object]]:
     labels = inspection.labels or ()
     return [
         {

@@ -16,10 +16,16 @@ CREATE TABLE events (
     position INTEGER PRIMARY KEY,  -- the order in which they happened, whatever the clock did
     id TEXT NOT NULL UNIQUE,
     unix_s REAL NOT NULL,
-    message TEXT NOT NULL,         -- the JSON that is published
-    undelivered INTEGER NOT NULL
+    message TEXT NOT NULL          -- the JSON that is published
 );
-CREATE INDEX outbox ON events (position) WHERE undelivered;
+CREATE TABLE outbox (              -- what the broker has not acknowledged
+    position INTEGER PRIMARY KEY,
+    id TEXT NOT NULL,
+    kind TEXT NOT NULL,            -- an event's severity, or "detection"
+    topic TEXT NOT NULL,           -- below PREFIX/DEVICE_ID
+    message TEXT NOT NULL
+);
+CREATE UNIQUE INDEX outbox_by_id ON outbox (id);
 CREATE TABLE spans (
     position INTEGER PRIMARY KEY,
     run_id TEXT NOT NULL,

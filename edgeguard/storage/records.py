@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 Statement = tuple[str, tuple[Any, ...]]
 
@@ -25,12 +25,25 @@ class Span:
     blind: str | None = None
 
 
-def add_event(event_id: str, unix_s: float, message: str, *, undelivered: bool) -> Statement:
-    return "INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?)", (event_id, unix_s, message, undelivered)
+class Letter(NamedTuple):
+    """A message that is kept until the broker has it."""
+
+    id: str
+    kind: str
+    topic: str
+    payload: str
 
 
-def mark_delivered(event_id: str) -> Statement:
-    return "UPDATE events SET undelivered = 0 WHERE id = ?", (event_id,)
+def add_event(event_id: str, unix_s: float, message: str) -> Statement:
+    return "INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?)", (event_id, unix_s, message)
+
+
+def add_letter(letter: Letter) -> Statement:
+    return "INSERT OR IGNORE INTO outbox VALUES (NULL, ?, ?, ?, ?)", letter
+
+
+def remove_letter(letter_id: str) -> Statement:
+    return "DELETE FROM outbox WHERE id = ?", (letter_id,)
 
 
 def add_span(run_id: str, span: Span) -> Statement:
@@ -53,7 +66,7 @@ def save_document(name: str, document: object) -> Statement:
 
 def prune(before_unix_s: float) -> list[Statement]:
     by_age: list[Statement] = [
-        ("DELETE FROM events WHERE unix_s < ? AND NOT undelivered", (before_unix_s,)),
+        ("DELETE FROM events WHERE unix_s < ?", (before_unix_s,)),
         ("DELETE FROM spans WHERE to_unix_s < ?", (before_unix_s,)),
     ]
     return by_age + [
@@ -67,8 +80,10 @@ def read_document(database: sqlite3.Connection, name: str) -> Any:
     return json.loads(row[0]) if row else None
 
 
-def read_undelivered(database: sqlite3.Connection) -> Iterator[tuple[str, str]]:
-    return database.execute("SELECT id, message FROM events WHERE undelivered ORDER BY position")
+def read_letters(database: sqlite3.Connection) -> Iterator[Letter]:
+    return map(
+        Letter._make, database.execute("SELECT id, kind, topic, message FROM outbox ORDER BY position")
+    )
 
 
 def read_events(database: sqlite3.Connection, since_unix_s: float | None = None) -> Iterator[str]:

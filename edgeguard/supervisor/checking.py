@@ -1,67 +1,122 @@
-"""Tries a config without touching its cameras: each model is loaded by a real worker, as `run` would."""
+"""Tries a revision without touching its cameras: each model is loaded by a real worker, as `run` would."""
 
 import asyncio
+import math
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from itertools import zip_longest
-from pathlib import Path
 
 from edgeguard.config.loading import ConfigFile
-from edgeguard.supervisor.child import end_all_children
-from edgeguard.supervisor.line import make_rings
-from edgeguard.supervisor.worker import Worker
+from edgeguard.errors import UserError
+from edgeguard.events import Report
+from edgeguard.modelspec import ModelPin
+from edgeguard.pinning.enforcing import Enforcer
+from edgeguard.pinning.revision import Revision
+from edgeguard.reporting.mqtt_login import tls_context
+from edgeguard.ring import Ring
+from edgeguard.supervisor.child import until
+from edgeguard.supervisor.rings import close_rings, make_rings
+from edgeguard.supervisor.room import Room
+from edgeguard.supervisor.worker import Owner, Worker
 from edgeguard.wire import LoadModel, ModelReady
+
+_GONE_WITHIN_S = 5.0
 
 
 @dataclass
 class Findings:
     ready: dict[str, ModelReady] = field(default_factory=dict)  # by model
+    footprint_bytes: dict[str, int] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
-    # What is wrong here and now, but may not be when the service runs.
+    # What is wrong here and now, but may not be when the service runs, or would not stop it.
     notes: list[str] = field(default_factory=list)
+    mismatches: list[Report] = field(default_factory=list)
 
 
-async def check(file: ConfigFile) -> Findings:
-    config, findings = file.config, Findings()
-    _check_files(file, findings)
-    rings = make_rings(config)
-    labelled: tuple[str, tuple[str, ...]] | None = None
-    for rung, model in enumerate(config.models):
-        worker, cause = await _load(
-            rung, LoadModel(config.model_spec(rung), rings, True), config.inference.load_timeout_s
+class Trial:
+    def __init__(
+        self,
+        revision: Revision,
+        rings: Sequence[Ring],
+        *,
+        paced: bool,
+        to_pin: bool = False,
+        timed: bool = False,
+    ) -> None:
+        self._revision, self._rings, self._paced, self._to_pin = revision, list(rings), paced, to_pin
+        self._trial_limit_ms = math.inf if timed else None
+        self._room, self._enforcer = Room(0), Enforcer(revision.lock)
+        self.findings = Findings(footprint_bytes=self._room.footprints_bytes)
+        self._labelled: tuple[str, tuple[str, ...]] | None = None
+
+    async def try_rung(self, rung: int) -> None:
+        if (worker := await self.load(rung)) is not None:
+            await dismiss(worker)
+
+    async def load(self, rung: int) -> Worker | None:
+        """A warm worker, which the caller must end or adopt. None adds to the problems."""
+        revision, over, ends = self._revision, asyncio.Event(), list[str]()
+
+        def exited(worker: Worker, how: str) -> None:
+            ends.append(str(worker.crash(how).evidence["detail"]))
+            over.set()
+
+        pin = ModelPin() if self._to_pin else revision.model_pin(rung)
+        order = LoadModel(
+            revision.config.model_spec(rung), self._rings, self._paced, self._trial_limit_ms, pin
         )
-        if worker.ready is None:
-            findings.problems.append(
-                file.model_problem(rung, worker.fault.key if worker.fault else "path", cause)
+        try:
+            worker = Worker(rung, order, Owner(lambda _: over.set(), lambda *_: None, exited))
+        except OSError as error:
+            self.findings.problems.append(f"no worker process could be started: {error.strerror}")
+            return None
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(over.wait(), revision.config.inference.load_timeout_s)
+        if worker.ready is not None and not ends:
+            self._loaded(worker, worker.ready)
+            return worker
+        cause = ends[0] if ends else worker.hang(time.monotonic()).why
+        if worker.fault is not None and worker.fault.mismatch is not None:
+            self.findings.mismatches += self._enforcer.model_refused(
+                worker.name, cause, worker.fault.mismatch
             )
-            continue
-        findings.ready[model.name] = worker.ready
-        if (labels := worker.info.labels) is not None:
-            labelled = labelled or (model.name, labels)
-            if labels != labelled[1]:
-                findings.problems.append(
-                    file.model_problem(rung, "labels", _difference(model.name, labels, *labelled))
-                )
-    return findings
+            cause += "; if the change is on purpose, run `edgeguard pin`"
+        self.findings.problems.append(revision.file.model_problem(rung, worker.fault_key, cause))
+        await dismiss(worker)
+        return None
+
+    def _loaded(self, worker: Worker, ready: ModelReady) -> None:
+        self._room.measure(worker)
+        self.findings.ready[worker.name] = ready
+        self.findings.notes += [each.message for each in self._enforcer.model_loaded(worker.name, ready.info)]
+        if (labels := ready.info.labels) is not None:
+            self._labelled = self._labelled or (worker.name, labels)
+            if labels != self._labelled[1]:
+                cause = _difference(worker.name, labels, *self._labelled)
+                self.findings.problems.append(self._revision.file.model_problem(worker.rung, "labels", cause))
 
 
-async def _load(rung: int, order: LoadModel, timeout_s: float) -> tuple[Worker, str]:
-    """The worker, ended, and why it did not become ready if it did not."""
-    over, ends = asyncio.Event(), list[str]()
+async def dismiss(worker: Worker) -> None:
+    worker.child.kill()
+    await until(lambda: not worker.child.is_alive, _GONE_WITHIN_S)
 
-    def exited(worker: Worker, how: str) -> None:
-        ends.append(str(worker.crash(how).evidence["detail"]))
-        over.set()
 
-    worker = Worker(rung, order, on_ready=lambda _: over.set(), on_answer=lambda *_: None, on_exit=exited)
-    with suppress(asyncio.TimeoutError):
-        await asyncio.wait_for(over.wait(), timeout_s)
-    cause = ends[0] if ends else worker.hang(time.monotonic()).why
-    await end_all_children(within_s=5)
-    return worker, cause
+async def check(revision: Revision, *, to_pin: bool = False, timed: bool = False) -> Findings:
+    """With `to_pin`, no rung is held to the lock file, and each gives its answer on the test picture.
+
+    With `timed`, each gives its P95 on a blank frame, resting between runs as it does between frames.
+    """
+    rings = make_rings(revision.config)
+    trial = Trial(revision, list(rings.values()), paced=timed, to_pin=to_pin, timed=timed)
+    check_files(revision, trial.findings)
+    for rung in range(len(revision.config.models)):
+        await trial.try_rung(rung)
+    close_rings(rings)
+    return trial.findings
 
 
 def _difference(name: str, labels: tuple[str, ...], other_name: str, others: tuple[str, ...]) -> str:
@@ -72,17 +127,29 @@ def _difference(name: str, labels: tuple[str, ...], other_name: str, others: tup
     return f"the rungs' labels differ: class {index} is {ours} in {name} but {theirs} in {other_name}"
 
 
-def _check_files(file: ConfigFile, findings: Findings) -> None:
+def check_files(revision: Revision, findings: Findings) -> None:
+    file, mqtt = revision.file, revision.config.mqtt
     for name, camera in file.config.cameras.items():
-        key, source = ("cameras", name, "source"), camera.source
-        if source.startswith("/") and not os.access(source, os.R_OK):
-            cause = "cannot be read" if os.path.lexists(source) else "does not exist"
-            findings.notes.append(file.problem(key, f"{source} {cause} at the moment"))
-        elif (
-            source.startswith("plugin:")
-            and find_spec(package := source.split(":")[1].split(".")[0] or "_") is None
-        ):
-            findings.problems.append(file.problem(key, f"there is no module {package} on the import path"))
-    ca_file: Path | None = file.config.mqtt.ca_file if file.config.mqtt else None
-    if ca_file is not None and not os.access(ca_file, os.R_OK):
-        findings.problems.append(file.problem(("mqtt", "ca_file"), f"{ca_file} cannot be read"))
+        _check_source(file, name, findings)
+        locked = revision.camera_pins(name) or {}
+        for key in ("width", "height"):
+            if locked.get(key, getattr(camera, key)) != getattr(camera, key):
+                cause = f"the lock file has {locked[key]}; if the change is on purpose, run `edgeguard pin`"
+                findings.notes.append(file.problem(("cameras", name, key), cause))
+    if mqtt is not None and (mqtt.ca_file or mqtt.cert_file):
+        try:
+            tls_context(mqtt)
+        except UserError as error:
+            findings.problems.append(f"{file.path}: {error}")
+
+
+def _check_source(file: ConfigFile, name: str, findings: Findings) -> None:
+    key, source = ("cameras", name, "source"), file.config.cameras[name].source
+    if source.startswith("/") and not os.access(source, os.R_OK):
+        cause = "cannot be read" if os.path.lexists(source) else "does not exist"
+        findings.notes.append(file.problem(key, f"{source} {cause} at the moment"))
+    elif (
+        source.startswith("plugin:")
+        and find_spec(package := source.split(":")[1].split(".")[0] or "_") is None
+    ):
+        findings.problems.append(file.problem(key, f"there is no module {package} on the import path"))

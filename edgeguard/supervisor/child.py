@@ -74,6 +74,10 @@ class Child:
         if not was_waiting and not self._write():
             self._loop.add_writer(self._link, lambda: self._write() and self._loop.remove_writer(self._link))
 
+    @property
+    def is_alive(self) -> bool:
+        return self in _living
+
     def signal(self, number: int) -> None:
         if self in _living:  # until it is reaped, its pid cannot be another's
             os.kill(self.pid, number)

@@ -122,6 +122,18 @@ class FrameFlow:
         while queue.unreported and queue.unreported[0].outcome is not None:
             self._report(queue.unreported.popleft())
 
+    def borrow_slot(self, ticket: Ticket) -> Callable[[], None]:
+        """Keeps the frame's pixels after it is settled, until the function given back is called."""
+        queue, slot = self.queues[ticket.camera], ticket.slot
+        assert slot is not None
+        ticket.slot = None
+
+        def give_back() -> None:
+            queue.held_slots.remove(slot)
+            queue.free_slot(slot)
+
+        return give_back
+
     def outage_began(self, reason: MissReason) -> None:
         if self._outage[1] != math.inf:
             self._outage = (reason, math.inf)

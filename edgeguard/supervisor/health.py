@@ -34,6 +34,14 @@ def judge(line: Line, now_s: float) -> tuple[Verdict, dict[str, Verdict]]:
     return _line_verdict(line, list(own.values()), now_s), own
 
 
+def as_declared(line: Line, verdict: Verdict, now_s: float) -> Verdict:
+    """A declared pause explains any trouble with a camera, and none with the worker."""
+    if line.pause.reason(now_s) is None or _worker_trouble(line) is not None:
+        return verdict
+    declared = "The line was declared stopped" if line.pause.is_stopped else "The line is in maintenance"
+    return Verdict("idle", line.pause.reason(now_s), f"{declared}. {verdict.message}")
+
+
 def _worker_trouble(line: Line) -> Verdict | None:
     pool = line.pool
     if line.opened_s is None:
@@ -41,7 +49,7 @@ def _worker_trouble(line: Line) -> Verdict | None:
     if pool.active is None:
         cause = f", since {pool.last_failure.why}" if pool.last_failure else ""
         return Verdict("not_inspecting", "no_worker", f"Not inspecting: no model is running{cause}.")
-    if pool.is_late:
+    if pool.lateness.is_late:
         return Verdict("not_inspecting", "hang", f"Not inspecting: {pool.active.name} has stopped answering.")
     return None
 
@@ -52,9 +60,10 @@ def _camera_verdict(line: Line, camera: CameraLink, now_s: float) -> Verdict:
         return Verdict("not_inspecting", camera.lost, f"{name} is lost: {camera.lost_detail}.")
     if not camera.is_up:
         return Verdict("starting", "opening", f"{name} is opening.")
-    if camera.size is not None and camera.is_off_pin:
-        message = "{} sends {}×{} but is pinned to {}×{}.".format(name, *camera.size, *camera.pinned_size)
-        return Verdict("not_inspecting" if camera.refuses_frames else "degraded", "off_pin", message)
+    if camera.is_off_pin:
+        return Verdict(
+            "not_inspecting" if camera.refuses_frames else "degraded", "off_pin", camera.drift_message
+        )
     missed_s, reason = line.ledger.last_miss.get(camera.name, (None, ""))
     if missed_s is not None and now_s - missed_s < _MISS_SHOWS_FOR_S:
         none_gets_through = not line.meters[camera.name].inspected and reason == "unreadable"
@@ -84,4 +93,6 @@ def _line_verdict(line: Line, cameras: list[Verdict], now_s: float) -> Verdict:
     if active.info.fallback is not None:
         message = f"Inspecting with {active.name}, but on {active.info.provider}: {active.info.fallback}"
         return Verdict("degraded", "provider_fallback", message)
+    if line.pool.enforcer.is_on_cpu_instead(active.name):
+        return Verdict("degraded", "provider_fallback", f"Inspecting with {active.name}, but on the CPU.")
     return Verdict("healthy", None, f"Inspecting with {active.name}.")

@@ -26,11 +26,18 @@ class Ledger:
         self._misses = MissMerger(run_id, report)
         self.inspected: Counter[str] = Counter()
         self.missed: Counter[str] = Counter()
+        self.by_lighter_model = 0
         # By camera: when a frame was last missed by accident, and why.
         self.last_miss: dict[str, tuple[float, str]] = {}
 
     def opening_entry(self) -> Statement:
         return records.start_run(self._run_id, self.started_s + unix_offset_s())
+
+    def add_camera(self, name: str, now_s: float) -> None:
+        self.timelines.setdefault(name, Timeline(name, now_s, self._spans.append))
+
+    def remove_camera(self, name: str, now_s: float) -> None:
+        self.timelines.pop(name).checkpoint(now_s, frames_in_flight=False)
 
     def record(self, ticket: Ticket) -> None:
         camera, outcome = ticket.camera, ticket.outcome
@@ -38,6 +45,7 @@ class Ledger:
         self.timelines[camera].frame(ticket.at_s, outcome)
         if isinstance(outcome, Inspection):
             self.inspected[camera] += 1
+            self.by_lighter_model += outcome.lighter
             return
         self.missed[camera] += 1
         self._misses.add(camera, outcome, ticket.seq, ticket.at_s)

@@ -1,92 +1,81 @@
 """The frame path, put together: cameras, their rings, the workers, and the account of what they did."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
 from edgeguard.capture.messages import Captured
-from edgeguard.config.schema import Config
 from edgeguard.events import Report
+from edgeguard.pinning.revision import Revision
 from edgeguard.playbook.core import Playbook
 from edgeguard.playbook.observation import CameraView, Observation
 from edgeguard.readings import Reading
 from edgeguard.reporting import clock
-from edgeguard.reporting.results import FrameRecord, Inspection
+from edgeguard.reporting.results import FrameRecord, Inspection, RunIdentity
 from edgeguard.ring import Ring
 from edgeguard.supervisor.camera import CameraLink
 from edgeguard.supervisor.child import end_all_children, until
-from edgeguard.supervisor.flow import SPARE_SLOTS, FrameFlow, Ticket
+from edgeguard.supervisor.flow import FrameFlow, Ticket
 from edgeguard.supervisor.ledger import Ledger
 from edgeguard.supervisor.meters import CameraMeter, Timing, total_rates
+from edgeguard.supervisor.pause import Pause
+from edgeguard.supervisor.pictures import Pictures
 from edgeguard.supervisor.pool import WorkerPool
+from edgeguard.supervisor.rings import make_rings
 from edgeguard.supervisor.worker import Lease, Worker
 from edgeguard.telemetry.process import with_worker
 from edgeguard.wire import JobDone
 
-# For sizing the ring of a camera whose rate is not pinned. Slots that are never used take no memory.
-_ASSUMED_FPS = 120
 _SHORTEST_WINDOW_S = 5.0
-
-
-def make_rings(config: Config) -> list[Ring]:
-    # Two batches with the active worker, two with the one that is leaving, and a frame being written.
-    busy = 4 * max(model.batch for model in config.models) + SPARE_SLOTS + 1
-    return [
-        Ring.create(
-            camera.width,
-            camera.height,
-            waiting=(camera.fps if camera.fps and not camera.triggered else _ASSUMED_FPS)
-            * config.inference.max_frame_age_s,
-            busy=busy,
-            limit_bytes=config.inference.ring_limit_bytes,
-        )
-        for camera in config.cameras.values()
-    ]
+_DRAIN_MARGIN_S = 30.0
 
 
 class Line:
     def __init__(
         self,
-        config: Config,
-        run_id: str,
+        revision: Revision,
+        run: RunIdentity,
         playbook: Playbook,
         *,
         report: Callable[[Report], None],
         on_result: Callable[[FrameRecord], None],
         on_change: Callable[[], None],
     ) -> None:
-        self._on_result, self._on_change, self._playbook = on_result, on_change, playbook
-        self._rings = make_rings(config)
-        self.ledger = Ledger(run_id, config.cameras, report)
+        self.revision, self.run, config = revision, run, revision.config
+        self._report, self._on_result, self._on_change = report, on_result, on_change
+        self.rings = make_rings(config)
+        self.ledger = Ledger(run.run_id, config.cameras, report)
         self.flow = FrameFlow(config.inference.max_frame_age_s, self._settled)
         self.pool = WorkerPool(
-            config,
-            self._rings,
-            self.flow,
-            playbook,
-            report=report,
-            on_done=self._done,
-            on_change=self._pool_changed,
-        )
-        may_restore = config.playbook.mode == "act"
-        self.cameras = [
-            CameraLink(
-                name, camera, ring, self.flow, self.ledger.timelines[name],
-                may_restore=may_restore, report=report, on_frame=self._captured,
-            )
-            for (name, camera), ring in zip(config.cameras.items(), self._rings, strict=True)
-        ]  # fmt: skip
-        for camera in self.cameras:
-            camera.queue.ring_fd = camera.ring.fd
-        self.window_s = max(_SHORTEST_WINDOW_S, config.mqtt.metrics_every_s if config.mqtt else 0)
-        self.meters = {name: CameraMeter(self.window_s) for name in config.cameras}
+            revision, list(self.rings.values()), self.flow, playbook,
+            report=report, on_done=self._done, on_change=self._pool_changed,
+        )  # fmt: skip
+        self.pictures = Pictures(config, self.flow, lambda: self.pool.rings)
+        self.pause = Pause()
+        self.meters: dict[str, CameraMeter] = {}
+        self._links = {name: self._link(name, ring) for name, ring in self.rings.items()}
         self.opened_s: float | None = None
         self.first_result_s: float | None = None
         self._latencies_ms: list[float] = []  # since the last observation
         self._overlapped = False
+        self._outgoing: tuple[Worker | None, RunIdentity] = (None, run)
+
+    @property
+    def cameras(self) -> list[CameraLink]:
+        return list(self._links.values())
+
+    @property
+    def playbook(self) -> Playbook:
+        return self.pool.playbook
+
+    @property
+    def window_s(self) -> float:
+        mqtt = self.revision.config.mqtt
+        return max(_SHORTEST_WINDOW_S, mqtt.metrics_every_s if mqtt else 0)
 
     def start(self) -> None:
-        self.pool.carry_out(self._playbook.start())
+        self.pool.carry_out(self.playbook.start())
         for camera in self.cameras:
             camera.prepare()
 
@@ -98,12 +87,47 @@ class Line:
             if meter.since_s is None and (camera.is_up or camera.lost):
                 meter.since_s = now_s
         self.pool.tick(now_s)
+        self.pictures.tick(now_s)
         self.ledger.tick(now_s)
 
+    def declare(self, pause: Pause) -> None:
+        was, self.pause = self.pause, pause
+        for camera in self.cameras:
+            camera.line_is_stopped = pause.is_stopped
+            if pause.maintenance_until_s != was.maintenance_until_s:
+                camera.pause_restoring(pause.maintenance_until_s)
+
+    def adopt(self, revision: Revision, playbook: Playbook, rung: int, worker: Worker | None) -> None:
+        config = revision.config
+        if worker is not self.pool.active:
+            self._outgoing = (self.pool.active, self.run)
+        self.revision = revision
+        self.run = replace(self.run, product=config.device.product, config_revision=revision.contents.id)
+        self.flow.max_age_s = config.inference.max_frame_age_s
+        self.pictures.config = config
+        self._latencies_ms = []
+        self.pool.adopt(revision, playbook, rung, worker)
+
+    async def follow_cameras(self, rings: dict[str, Ring]) -> None:
+        """Opens, closes and reopens those whose own settings the revision has changed."""
+        wanted, self.rings = self.revision.config.cameras, rings
+        leaving = [each for each in self.cameras if wanted.get(each.name) != each.config]
+        for camera in self.cameras:
+            self.meters[camera.name].window_s = self.window_s
+            if camera not in leaving:
+                camera.may_restore = self.revision.config.playbook.mode == "act"
+                camera.set_locked(self.revision.camera_pins(camera.name))
+        added = [name for name in wanted if name not in self._links]
+        # A device is exclusive, so one that has only been renamed opens at its second try.
+        for name in added:
+            self._open(name)
+        await asyncio.gather(*map(self._reopen, leaving))
+
     def with_worker(self, reading: Reading) -> Reading:
-        if self.pool.active is None:
+        active = self.pool.active
+        if active is None:
             return replace(reading, gpu_memory_bytes=None)
-        return with_worker(reading, self.pool.active.child.pid, sum(ring.size_bytes for ring in self._rings))
+        return with_worker(reading, active.child.pid, sum(ring.size_bytes for ring in active.order.rings))
 
     def observation(self, now_s: float, reading: Reading) -> Observation:
         latencies_ms, self._latencies_ms = self._latencies_ms, []
@@ -135,6 +159,38 @@ class Line:
         self.flow.abandon(self.flow.queues.values())
         for camera in self.cameras:
             camera.went_blind("service_down")
+
+    def _link(self, name: str, ring: Ring) -> CameraLink:
+        config = self.revision.config
+        self.ledger.add_camera(name, time.monotonic())
+        self.meters[name] = CameraMeter(self.window_s)
+        link = CameraLink(
+            name, config.cameras[name], ring, self.flow, self.ledger.timelines[name],
+            may_restore=config.playbook.mode == "act", report=self._report, on_frame=self._captured,
+            locked=self.revision.camera_pins(name),
+        )  # fmt: skip
+        link.queue.ring_fd, link.line_is_stopped = ring.fd, self.pause.is_stopped
+        link.pause_restoring(self.pause.maintenance_until_s)
+        return link
+
+    def _open(self, name: str) -> None:
+        link = self._links[name] = self._link(name, self.rings[name])
+        link.prepare()
+        if self.opened_s is not None:
+            link.open()
+
+    async def _reopen(self, old: CameraLink) -> None:
+        old.stop()
+        limits, queue = self.revision.config.inference, old.queue
+        within_s = limits.max_frame_age_s + 2 * limits.timeout_s + _DRAIN_MARGIN_S
+        await until(lambda: old.has_exited and not queue.unreported and not queue.held_slots, within_s)
+        self.flow.abandon([queue])
+        old.went_blind("reopening")
+        if old.name in self.rings:
+            self._open(old.name)
+        else:
+            del self._links[old.name], self.meters[old.name]
+            self.ledger.remove_camera(old.name, time.monotonic())
 
     def _view(self, camera: CameraLink, now_s: float) -> CameraView:
         return CameraView(
@@ -169,21 +225,20 @@ class Line:
         answered_s = time.monotonic()
         stages_ms = done.preprocess_ms, done.infer_ms, done.postprocess_ms
         latency_ms = sum(stages_ms)
+        run = self._outgoing[1] if worker is self._outgoing[0] else self.run
         if self.first_result_s is None:
             self.first_result_s = round(answered_s - self.ledger.started_s, 3)
             self._on_change()
         for ticket, found in zip(lease.tickets, done.found, strict=True):
             began_s = time.monotonic()
-            self.flow.settle(
-                ticket, Inspection(worker.name, worker.info.labels, found, latency_ms, worker.rung > 0)
-            )
+            inspection = Inspection(worker.name, worker.info.labels, found, latency_ms, worker.rung > 0, run)
+            self.pictures.offer(ticket, inspection)
+            self.flow.settle(ticket, inspection)
             now_s = time.monotonic()
-            age_ms, wait_ms = (
-                (now_s - ticket.at_s) * 1000,
-                max(0, (answered_s - ticket.at_s) * 1000 - latency_ms),
-            )
+            age_ms, wait_ms = (now_s - ticket.at_s) * 1000, (answered_s - ticket.at_s) * 1000 - latency_ms
+            publish_ms = (now_s - began_s) * 1000
             timing = Timing(
-                now_s, latency_ms, age_ms, found.truncated, wait_ms, *stages_ms, (now_s - began_s) * 1000
+                now_s, latency_ms, age_ms, found.truncated, max(0, wait_ms), *stages_ms, publish_ms
             )
             self.meters[ticket.camera].inspected.append(timing)
             if worker is self.pool.active:

@@ -27,21 +27,21 @@ class CameraMeter:
     """Exact values, since the window is short. Each sample starts with its time."""
 
     def __init__(self, window_s: float) -> None:
-        self._window_s = window_s
+        self.window_s = window_s
         self.captured: deque[tuple[float, float | None]] = deque(maxlen=_MAX_SAMPLES)  # and decode_ms
         self.inspected: deque[Timing] = deque(maxlen=_MAX_SAMPLES)
         self.since_s: float | None = None
 
     def trim(self, now_s: float) -> None:
         for samples in (self.captured, self.inspected):
-            while samples and samples[0][0] <= now_s - self._window_s:
+            while samples and samples[0][0] <= now_s - self.window_s:
                 samples.popleft()
 
     def rates(self, now_s: float) -> tuple[float | None, float | None]:
         """Frames captured and inspected a second; unknown until the camera has been up for a second."""
         if self.since_s is None or now_s - self.since_s < 1:
             return None, None
-        span_s = min(self._window_s, now_s - self.since_s)
+        span_s = min(self.window_s, now_s - self.since_s)
 
         def rate(samples: Sequence[tuple[float, ...] | tuple[float, float | None]]) -> float:
             return len(samples) / (now_s - samples[0][0] if len(samples) == _MAX_SAMPLES else span_s)

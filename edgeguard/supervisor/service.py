@@ -6,115 +6,161 @@ import logging
 import signal
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from edgeguard import __version__
-from edgeguard.config.loading import ConfigFile
 from edgeguard.errors import UserError
 from edgeguard.events import Report
+from edgeguard.pinning.choosing import Choice
+from edgeguard.pinning.lock import device_runtime
 from edgeguard.readings import Reading
-from edgeguard.reporting.messages import Metrics
-from edgeguard.reporting.reporter import Reporter
+from edgeguard.reporting.commands import Command, Refusal
 from edgeguard.reporting.results import RunIdentity
 from edgeguard.reporting.systemd import Systemd
 from edgeguard.storage import records
-from edgeguard.supervisor import snapshots
-from edgeguard.supervisor.baselines import make_playbook, save_baselines
-from edgeguard.supervisor.health import Verdict
-from edgeguard.supervisor.ledger import unix_offset_s
+from edgeguard.supervisor import tasks
+from edgeguard.supervisor.actions import Actions
+from edgeguard.supervisor.announcer import STOPPED, VANISHED, Announcer
+from edgeguard.supervisor.baselines import first_playbook, save_baselines
 from edgeguard.supervisor.line import Line
+from edgeguard.supervisor.reporter import Reporter
+from edgeguard.supervisor.requests import Requests
+from edgeguard.supervisor.revisions import Revisions
 from edgeguard.telemetry.sampler import Sampler
+from edgeguard.threads import in_thread
 
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.25
-_CHECKPOINT_EVERY_S = 60.0
-_SAVE_BASELINES_EVERY_S = 1800.0
-_PRUNE_EVERY_S = 3600.0
-_CHECKPOINT_WITHIN_S = 2.0
 
 
 @dataclass
 class _Chore:
     every_s: float
-    work: Callable[[], None]
+    work: Callable[[], object]
     due_s: float
 
 
 class Service:
-    def __init__(self, file: ConfigFile) -> None:
-        self._file, config = file, file.config
+    def __init__(self, path: Path, choice: Choice, recent_log: Callable[[], list[str]]) -> None:
+        revision, self._choice = choice.revision, choice
+        self._config = config = revision.config
         self._loop = asyncio.get_running_loop()
-        self._run = RunIdentity.of(file)
-        self._systemd = Systemd()
-        self._reporter = Reporter(config, self._run, will=lambda: self._offline(snapshots.VANISHED))
-        self._playbook = make_playbook(config, self._reporter.store, self._report)
-        self._line = Line(
-            config,
-            self._run.run_id,
-            self._playbook,
-            report=self._report,
-            on_result=self._reporter.result,
-            on_change=self._changed,
-        )
-        self._sampler = Sampler(config.telemetry.source, config.telemetry.every_s, config.state_dir)
-        self._status: dict[str, Any] = {}
         self._stopping = asyncio.Event()
         self._failure: BaseException | None = None
+        self._systemd = Systemd()
+        run = RunIdentity(config.device.id, config.device.product, revision.contents.id)
+        self._reporter = reporter = Reporter(
+            config, run, will=self._will, on_command=self._hear_command, recent_log=recent_log
+        )
+        playbook = first_playbook(revision, reporter.store, choice.reports.append)
+        self._line = line = Line(
+            revision, run, playbook, report=self._report, on_result=reporter.result, on_change=self._changed
+        )
+        self._revisions = Revisions(path, line, choice.history, self._report, self._switched)
+        self._actions = Actions(line, self._revisions, reporter.store, self._report)
+        self._announcer = Announcer(line, self._revisions, reporter, self._systemd, self._reading)
+        self._sampler = self._make_sampler()
+        self._metrics = _Chore(0, self._announcer.publish_metrics, 0)
+        now_s = time.monotonic()
+        self._chores = [
+            self._metrics,
+            _Chore(1, self._announcer.export, now_s),
+            _Chore(2, lambda: tasks.begin(self._revisions.files.look()), now_s + 1),
+            _Chore(60, self._checkpoint, now_s + 60),
+            _Chore(60, self._revisions.save_again, now_s + 60),
+            _Chore(1800, lambda: reporter.store.write(save_baselines(line.playbook)), now_s + 1800),
+            _Chore(3600, self._prune, now_s),
+        ]
 
     async def run(self, duration_s: float | None) -> None:
+        line, reporter = self._line, self._reporter
         self._loop.set_exception_handler(self._on_bug)
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.add_signal_handler(number, self._stopping.set)
-        self._loop.add_signal_handler(signal.SIGHUP, log.info, "Restart the service to use an edited config.")
-        await self._reporter.control.start(
-            {"status": self._answer_status, "checkpoint": self._answer_checkpoint}
-        )
-        self._reporter.start()
-        self._reporter.store.write(self._line.ledger.opening_entry())
-        started = {"run_id": self._run.run_id, "config_revision": self._run.config_revision}
-        self._report(Report("started", "info", f"edgeguard {__version__} started.", started))
-        self._line.start()
+        self._loop.add_signal_handler(signal.SIGHUP, lambda: tasks.begin(self._reload()))
+        line.start()
+        reporter.start()
+        self._configure_reporting()
+        reporter.store.write(line.ledger.opening_entry())
+        started = {"run_id": line.run.run_id, "config_revision": line.run.config_revision}
+        for report in (
+            Report("started", "info", f"edgeguard {__version__} started.", started),
+            *self._choice.reports,
+        ):
+            self._report(report)
+        self._revisions.start(self._choice.earlier)
         self._sampler.start()
+        await reporter.control.start(
+            Requests(
+                line, self._revisions, self._actions, self._announcer, reporter, self._checkpoint
+            ).handlers()
+        )
         if duration_s is not None:
             self._loop.call_later(duration_s, self._stopping.set)
         gc.freeze()
-        self._tick(self._chores())
+        self._tick()
         await self._stopping.wait()
         await self._stop()
         if self._failure is not None:
             raise self._failure
 
-    def _chores(self) -> list[_Chore]:
-        config, store, now_s = self._file.config, self._reporter.store, time.monotonic()
-        chores: list[tuple[float, Callable[[], None]]] = [
-            (_CHECKPOINT_EVERY_S, self._checkpoint),
-            (_SAVE_BASELINES_EVERY_S, lambda: store.write(save_baselines(self._playbook))),
-        ]
-        if config.mqtt is not None:
-            chores.append((config.mqtt.metrics_every_s, self._publish_metrics))
-        prune = _Chore(
-            _PRUNE_EVERY_S, lambda: store.write(*records.prune(time.time() - config.device.keep_for_s)), now_s
-        )
-        return [prune, *(_Chore(every_s, work, now_s + every_s) for every_s, work in chores)]
-
-    def _tick(self, chores: list[_Chore]) -> None:
+    def _tick(self) -> None:
         if self._stopping.is_set():
             return
-        now_s = time.monotonic()
-        self._loop.call_later(_TICK_S, self._tick, chores)
-        self._line.tick(now_s)
-        self._line.pool.carry_out(self._playbook.observe(self._line.observation(now_s, self._reading())))
+        line, now_s = self._line, time.monotonic()
+        self._loop.call_later(_TICK_S, self._tick)
+        line.tick(now_s)
+        seen = line.observation(now_s, self._reading())
+        self._revisions.observe(seen)
+        line.pool.carry_out(line.playbook.observe(seen))
+        line.pool.carry_out(line.pool.enforcer.runtime_seen(device_runtime(seen.reading)))
+        self._reporter.recorder.observe(seen, line.pool.active.name if line.pool.active else None)
+        self._actions.watch_worker()
         self._refresh_status()
-        for chore in chores:
+        for chore in self._chores:
             if now_s >= chore.due_s:
                 chore.due_s = max(chore.due_s + chore.every_s, now_s)
                 chore.work()
-        if self._reporter.mqtt is not None:
-            self._reporter.mqtt.pump()
+        self._reporter.broker.pump()
         self._systemd.alive(now_s)
+
+    def _make_sampler(self) -> Sampler:
+        return Sampler(self._config.telemetry.source, self._config.telemetry.every_s, self._config.state_dir)
+
+    def _configure_reporting(self) -> None:
+        self._reporter.configure(self._config, self._line.run)
+        self._metrics.every_s = self._config.mqtt.metrics_every_s if self._config.mqtt else float("inf")
+        self._metrics.due_s = time.monotonic() + self._metrics.every_s
+
+    def _switched(self) -> None:
+        old, self._config = self._config, self._line.revision.config
+        self._configure_reporting()
+        if self._config.telemetry != old.telemetry:
+            in_thread(self._sampler.stop)
+            self._sampler = self._make_sampler()
+            self._sampler.start()
+        self._changed()
+
+    async def _reload(self) -> None:
+        try:
+            if await self._revisions.apply("SIGHUP") is None:
+                log.info("The config has not changed.")
+        except UserError as error:
+            log.warning("The config was not reloaded: %s.", error)
+
+    def _hear_command(self, command: Command | Refusal) -> None:
+        async def answer() -> None:
+            reply = await self._actions.answer(command, "mqtt", "someone over MQTT")
+            self._reporter.broker.send_reply(reply.model_dump_json())
+
+        if not self._stopping.is_set():
+            tasks.begin(answer())
+
+    def _will(self) -> str:
+        return self._announcer.offline(VANISHED)
 
     def _reading(self) -> Reading:
         active = self._line.pool.active
@@ -122,61 +168,31 @@ class Service:
 
     def _report(self, report: Report) -> None:
         self._reporter.event(report)
+        self._revisions.hear(report)
         self._changed()
 
     def _changed(self) -> None:
         self._loop.call_soon(self._refresh_status)  # once what is changing has all changed
 
     def _refresh_status(self) -> None:
+        line = self._line
         if self._stopping.is_set():
             return
-        if self._line.opened_s is not None:
+        if line.opened_s is not None:
             self._systemd.ready()
-        elif self._playbook.is_exhausted:
-            faults = self._line.pool.load_faults.items()
-            problems = [self._file.model_problem(rung, key, cause) for rung, (key, cause) in faults]
+        elif line.playbook.is_exhausted and not self._revisions.undo_for_want_of_a_model():
+            faults = line.pool.load_faults.items()
+            problems = [line.revision.file.model_problem(rung, key, cause) for rung, (key, cause) in faults]
             self._end_with(UserError("\n".join(["no model is usable", *problems])))
             return
-        fields = snapshots.live_status_fields(self._line, time.monotonic())
-        fields["anomalies"] = [anomaly.message for anomaly in self._playbook.open_anomalies]
-        if fields != self._status:
-            self._status = fields
-            self._systemd.status(f"{fields['state']}: {fields['message']}")
-            if self._reporter.mqtt is not None:
-                self._reporter.mqtt.send_status(snapshots.status_message(self._run, fields).model_dump_json())
-
-    def _offline(self, verdict: Verdict) -> str:
-        fields = snapshots.offline_status_fields(verdict, list(self._file.config.cameras))
-        return snapshots.status_message(self._run, fields).model_dump_json()
-
-    def _metrics(self) -> Metrics:
-        dropped = self._reporter.mqtt.dropped if self._reporter.mqtt else 0
-        return snapshots.metrics_message(self._run, self._line, self._reading(), dropped)
-
-    def _publish_metrics(self) -> None:
-        if self._reporter.mqtt is not None:
-            self._reporter.mqtt.send("metrics", self._metrics().model_dump_json())
+        self._announcer.refresh()
 
     def _checkpoint(self) -> None:
         in_flight = [name for name, queue in self._line.flow.queues.items() if queue.unreported]
         self._reporter.store.write(*self._line.ledger.checkpoint(time.monotonic(), in_flight))
 
-    async def _answer_status(self) -> dict[str, Any]:
-        self._refresh_status()
-        status = snapshots.status_message(self._run, self._status)
-        return {**status.model_dump(), "metrics": self._metrics().model_dump()}
-
-    async def _answer_checkpoint(self) -> dict[str, Any]:
-        """Gives the time up to which each camera's ledger is stored."""
-        self._checkpoint()
-        reached = {
-            name: each.reached_s + unix_offset_s() for name, each in self._line.ledger.timelines.items()
-        }
-        written = asyncio.Event()
-        self._reporter.store.when_written(lambda: self._reporter.from_thread(written.set))
-        with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(written.wait(), _CHECKPOINT_WITHIN_S)
-        return reached
+    def _prune(self) -> None:
+        self._reporter.store.write(*records.prune(time.time() - self._config.device.keep_for_s))
 
     def _on_bug(self, _loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         """After a bug the books cannot be trusted. Stop, and let systemd start afresh."""
@@ -187,14 +203,13 @@ class Service:
         self._stopping.set()
 
     async def _stop(self) -> None:
+        line, reporter = self._line, self._reporter
         self._systemd.stopping()
-        await self._line.stop()
+        tasks.cancel_all()
+        await line.stop()
         self._sampler.stop()
-        self._reporter.store.write(
-            *self._line.ledger.closing_entries(time.monotonic()), save_baselines(self._playbook)
-        )
-        self._publish_metrics()
-        self._report(Report("stopped", "info", "edgeguard stopped.", {"run_id": self._run.run_id}))
-        if self._reporter.mqtt is not None:
-            self._reporter.mqtt.send_status(self._offline(snapshots.STOPPED))
-        await self._reporter.close()
+        reporter.store.write(*line.ledger.closing_entries(time.monotonic()), save_baselines(line.playbook))
+        self._announcer.publish_metrics()
+        reporter.event(Report("stopped", "info", "edgeguard stopped.", {"run_id": line.run.run_id}))
+        reporter.broker.send_status(self._announcer.offline(STOPPED))
+        await reporter.close()

@@ -14,7 +14,7 @@ _LOOK_FOR_ROOM_EVERY_S = 5.0
 
 class Standby:
     def __init__(self, config: Config, room: Room, report: Callable[[Report], None]) -> None:
-        self._config, self._room, self._report = config, room, report
+        self.config, self._room, self._report = config, room, report
         self.worker: Worker | None = None
         self._failures = 0
         self._not_before_s = 0.0
@@ -27,23 +27,21 @@ class Standby:
     def is_loading(self) -> bool:
         return self.worker is not None and self.worker.ready is None
 
-    def keep_warm(self, active: Worker, spawn: Callable[[int, LoadModel], Worker], now_s: float) -> None:
+    def keep_warm(self, active: Worker, spawn_twin: Callable[[Worker], Worker], now_s: float) -> None:
         if self.worker is not None:
-            if self.worker.silent_s(now_s) > self._config.inference.load_timeout_s:
+            if self.worker.silent_s(now_s) > self.config.inference.load_timeout_s:
                 failure = self.worker.hang(now_s)
                 self.dismiss()
                 self.lost(failure, now_s)
-            elif (
-                self.is_warm and now_s - self.worker.spawned_s > self._config.playbook.restart.stable_after_s
-            ):
+            elif self.is_warm and now_s - self.worker.spawned_s > self.config.playbook.restart.stable_after_s:
                 self._failures = 0
-        elif self._config.inference.standby and now_s >= self._not_before_s:
+        elif self.config.inference.standby and now_s >= self._not_before_s:
             try:
-                if lacking := self._room.lacking_for(active.rung):
+                if lacking := self._room.lacking_for(active.name):
                     self.lost(Failure("load", "free memory cannot hold one", lacking), now_s)
                     self._not_before_s = now_s + _LOOK_FOR_ROOM_EVERY_S
                 else:
-                    self.worker = spawn(active.rung, active.order._replace(paced=True, trial_limit_ms=None))
+                    self.worker = spawn_twin(active)
             except OSError as error:
                 self.lost(Failure("load", f"no process could be started: {error.strerror}"), now_s)
 
@@ -76,7 +74,7 @@ class Standby:
     def lost(self, failure: Failure, now_s: float) -> None:
         self.worker = None
         self._failures += 1
-        restart = self._config.playbook.restart
+        restart = self.config.playbook.restart
         self._not_before_s = now_s + min(
             restart.backoff_first_s * 2 ** min(self._failures - 1, 30), restart.backoff_max_s
         )

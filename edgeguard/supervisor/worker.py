@@ -24,20 +24,19 @@ class Lease(NamedTuple):
     sent_s: float
 
 
+class Owner(NamedTuple):
+    """Who hears of a worker. One that was loaded on trial changes hands."""
+
+    on_ready: Callable[["Worker"], None]
+    on_answer: Callable[["Worker", Lease | None, JobDone | JobTooOld], None]
+    on_exit: Callable[["Worker", str], None]
+
+
 class Worker:
     """Answers come in the order of the jobs. Once the leases are taken back, any answer is thrown away."""
 
-    def __init__(
-        self,
-        rung: int,
-        order: LoadModel,
-        *,
-        on_ready: Callable[["Worker"], None],
-        on_answer: Callable[["Worker", Lease | None, JobDone | JobTooOld], None],
-        on_exit: Callable[["Worker", str], None],
-    ) -> None:
-        self.rung, self.order = rung, order
-        self._on_ready, self._on_answer = on_ready, on_answer
+    def __init__(self, rung: int, order: LoadModel, owner: Owner) -> None:
+        self.rung, self.order, self.owner = rung, order, owner
         self.ready: ModelReady | None = None
         self.fault: ModelFault | None = None
         self.leases: deque[Lease] = deque()
@@ -51,7 +50,7 @@ class Worker:
             "edgeguard.inference.worker",
             [ring.fd for ring in order.rings],
             self._hear,
-            lambda how: on_exit(self, how),
+            lambda how: self.owner.on_exit(self, how),
         )
         self.child.send(order)
 
@@ -62,6 +61,11 @@ class Worker:
     @property
     def info(self) -> ModelInfo:
         return self.ready.info if self.ready else ModelInfo()
+
+    @property
+    def fault_key(self) -> str:
+        """The setting to look at, if it would not load."""
+        return self.fault.key if self.fault else "path"
 
     def feed(self, flow: FrameFlow, now_s: float) -> None:
         while len(self.leases) < _JOBS_AT_ONCE:
@@ -94,7 +98,12 @@ class Worker:
     def crash(self, how: str) -> Failure:
         cause = redact(self.fault.message).rstrip(".") if self.fault else f"its process {how}"
         if self.ready is None:
-            return Failure("load", f"{self.name} would not load: {cause}", self._evidence(detail=cause))
+            is_off_pin = self.fault is not None and self.fault.mismatch is not None
+            return Failure(
+                "load",
+                f"{self.name} would not load: {cause}",
+                self._evidence(detail=cause, off_pin=is_off_pin),
+            )
         why = cause if self.fault else f"the process running {self.name} {how}"
         return Failure("crash", why, self._evidence(detail=cause))
 
@@ -114,10 +123,10 @@ class Worker:
             if isinstance(message, JobDone):
                 self.job_times_s.append(now_s - self.busy_since_s)
             self.busy_since_s, self.stack_asked_s = now_s, None
-            self._on_answer(self, self.leases.popleft() if self.leases else None, message)
+            self.owner.on_answer(self, self.leases.popleft() if self.leases else None, message)
         elif isinstance(message, ModelReady):
             self.ready = message
             self.job_times_s.append(message.warm_ms / 1000)
-            self._on_ready(self)
+            self.owner.on_ready(self)
         elif isinstance(message, ModelFault):
             self.fault = message

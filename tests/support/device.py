@@ -12,6 +12,7 @@ import tomlkit
 
 from edgeguard.cli import client
 from edgeguard.config.loading import load_config
+from edgeguard.config.locating import locate
 from edgeguard.errors import NotRunningError
 from edgeguard.storage.database import reading
 from edgeguard.storage.records import read_events
@@ -70,6 +71,7 @@ class Device:
         self.tables["inference"] = {"max_frame_age": "3s", **tables.get("inference", {})}
         self.path.write_text(tomlkit.dumps(self.tables), encoding="utf-8")
         self.config = load_config(self.path, needs_secrets=False).config
+        self.home = locate(self.path)
         return self
 
     def start(self, *arguments, env=None, wrapper=(), **tables):
@@ -86,11 +88,14 @@ class Device:
 
     def _watch(self, results):
         with suppress(NotRunningError):
-            for line in client.stream(self.config, "watch"):
+            for line in client.stream(self.home, "watch"):
                 results.append(strict_json(line))
 
     def cli(self, command, *arguments, **options):
         return edgeguard(command, self.path, *arguments, **options)
+
+    def command(self, action, **arguments):
+        return client.ask(self.home, "command", None, command={"action": action, **arguments})
 
     def popen(self, command, *arguments):
         return subprocess.Popen(
@@ -103,7 +108,7 @@ class Device:
 
     def status(self):
         with suppress(NotRunningError):
-            return client.ask(self.config, "status")
+            return client.ask(self.home, "status")
         return None
 
     def wait_status(self, **fields):

@@ -1,0 +1,1 @@
+"""What `init` and `doctor` measure on a device, and what they advise."""

@@ -1,0 +1,32 @@
+"""Have the running service validate the edited config, try what changed, and switch to it on probation."""
+
+import argparse
+from pathlib import Path
+
+from edgeguard.cli import arguments, client
+from edgeguard.cli.text import say, say_diff
+from edgeguard.config.locating import locate
+from edgeguard.errors import NotRunningError, UserError
+from edgeguard.pinning.revision import read_revision
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_config(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    try:
+        apply(args.config)
+    except NotRunningError as error:
+        read_revision(args.config, needs_secrets=False)  # a broken file is the more useful news
+        raise NotRunningError(f"{error}; the edit is tried at the next start") from None
+    return 0
+
+
+def apply(path: Path, *, shows_diff: bool = True) -> None:
+    # The service bounds the wait, by `load_timeout` for each model.
+    answer = client.ask(locate(path), "apply", timeout_s=None, path=str(path.resolve()))
+    say_diff(answer["diff"] if shows_diff else "")
+    if not answer["ok"]:
+        raise UserError(answer["message"])
+    say(answer["message"])

@@ -1,0 +1,62 @@
+"""Give the running service a command. Every action is allowed here, whatever `mqtt.commands` says."""
+
+import argparse
+import base64
+import json
+from pathlib import Path
+from typing import get_args
+
+from edgeguard.cli import arguments, client
+from edgeguard.cli.text import say
+from edgeguard.config.locating import locate
+from edgeguard.config.reporting import Action
+from edgeguard.errors import UserError
+from edgeguard.reporting.commands import parse_command
+
+_KEYS = ("model", "camera", "for")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_config(parser)
+    actions = get_args(Action)
+    parser.add_argument(
+        "action", type=lambda text: text.lower().replace("-", "_"), choices=actions, metavar="ACTION",
+        help=", ".join(actions),
+    )  # fmt: skip
+    parser.add_argument(
+        "pairs", nargs="*", metavar="KEY=VALUE", help="another way to write the options below"
+    )
+    parser.add_argument("--model", metavar="NAME", help="for hold_model")
+    parser.add_argument("--camera", metavar="NAME", help="for snapshot; default: the first")
+    parser.add_argument(
+        "--for", metavar="D", help="for hold_model and maintenance (default: 1h), and profile (5s)"
+    )
+    parser.add_argument("--output", type=Path, metavar="FILE", help="for snapshot; default: snapshot-SEQ.jpg")
+    arguments.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    command = {key: vars(args)[key] for key in _KEYS if vars(args)[key] is not None}
+    for pair in args.pairs:
+        key, _, value = pair.partition("=")
+        if key not in _KEYS or not value:
+            raise UserError(f'"{pair}" should be like model=NAME, camera=NAME or for=30m')
+        command[key] = value
+    command["action"] = args.action
+    parse_command(json.dumps(command))
+    reply = client.ask(locate(args.config), "command", timeout_s=None, command=command)
+    if args.json:
+        print(json.dumps(reply, ensure_ascii=False))
+    if not reply["ok"]:
+        raise UserError(reply["message"])
+    written = [reply["data"].get(key) for key in ("file", "flame_graph")]
+    if args.action == "snapshot" and (args.output or not args.json):
+        written = [args.output or Path(f"snapshot-{reply['data']['seq']}.jpg")]
+        try:
+            written[0].write_bytes(base64.b64decode(reply["data"]["jpeg_base64"]))
+        except OSError as error:
+            raise UserError(f"{written[0]} cannot be written: {error.strerror}") from None
+    if not args.json:
+        for line in (reply["message"], *filter(None, written)):
+            say(str(line))
+    return 0
