@@ -68,6 +68,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         delays_ms = [1000 * each for each in measure(Path(scratch), parser.parse_args().changes)]
     median_ms = statistics.median(delays_ms)
-    print(
-        f"{len(delays_ms)} changes: median {median_ms:.0f} ms, {min(delays_ms):.0f} to {max(delays_ms):.0f} ms"
-    )
+    print(f"{len(delays_ms)} changes: median {median_ms:.0f} ms, worst {max(delays_ms):.0f} ms")

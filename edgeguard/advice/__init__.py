@@ -1,1 +1,1 @@
-"""What `init` and `doctor` measure on a device, and what they advise."""
+"""What `init`, `pin` and `doctor` find out about a device."""

@@ -1,0 +1,33 @@
+"""The text of a first config. Pure."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import tomlkit
+
+_COMMENT_COLUMN = 36
+
+
+@dataclass
+class Section:
+    header: str
+    values: dict[str, Any]  # None leaves a key out
+    comments: Mapping[str, str] = field(default_factory=dict)  # by key, or by header
+    hint: str | None = None  # a setting that the user may want, commented out
+
+
+def config_text(heading: str, sections: Sequence[Section]) -> str:
+    lines = [f"# {line}" for line in heading.splitlines()]
+    for section in sections:
+        lines += ["", _line(section.header, section.comments.get(section.header))]
+        for key, value in section.values.items():
+            if value is not None:
+                lines.append(_line(tomlkit.dumps({key: value}).strip(), section.comments.get(key)))
+        if section.hint:
+            lines.append(f"# {section.hint}")
+    return "\n".join([*lines, ""])
+
+
+def _line(text: str, comment: str | None) -> str:
+    return f"{text:<{_COMMENT_COLUMN}} # {comment}" if comment else text

@@ -1,0 +1,88 @@
+"""Try a camera and models, and write a first config with limits proposed from what was measured."""
+
+import argparse
+import os
+import re
+import socket
+import sys
+from pathlib import Path
+from typing import get_args
+
+from edgeguard.advice.first_config import Wishes, write_first_config
+from edgeguard.cli.text import say
+from edgeguard.errors import UserError
+from edgeguard.modelspec import LayoutName, ProviderName
+from edgeguard.redaction import redact
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "output",
+        nargs="?",
+        type=Path,
+        default="edgeguard.toml",
+        metavar="CONFIG",
+        help="default: %(default)s",
+    )
+    add(
+        "--camera",
+        metavar="SOURCE",
+        help="an RTSP URL, /dev/video0, gst:PIPELINE, a video, a folder, sim:wafer",
+    )
+    add("--model", type=Path, action="append", metavar="FILE", help="an ONNX file; repeat it, best first")
+    add("--id", default=socket.gethostname(), help="this device's name; default: the host's")
+    add("--size", type=_size, metavar="WxH", help="the size to pin; default: the camera's")
+    add("--fps", type=float, help="the rate to pin; default: the camera's")
+    add("--triggered", action="store_true", help="frames come when parts do")
+    add("--loop", action="store_true", help="repeat a video or folder")
+    add("--labels", type=Path, metavar="FILE", help="one name a line, for models that hold none")
+    add("--layout", choices=get_args(LayoutName), help="for models whose outputs are ambiguous")
+    add("--input-size", type=_size, metavar="WxH", help="for models with a dynamic input")
+    add("--provider", choices=get_args(ProviderName), help="default: auto")
+    add("--mqtt", metavar="URL", help="the broker; default: none")
+    add("--force", action="store_true", help="replace CONFIG if it exists")
+
+
+def run(args: argparse.Namespace) -> int:
+    if os.path.lexists(args.output) and not args.force:
+        raise UserError(f"{args.output} exists; give --force to replace it")
+    if not os.access(folder := args.output.absolute().parent, os.W_OK):
+        raise UserError(f"the folder {folder} does not exist, or cannot be written")
+    source = args.camera or _ask("Camera (RTSP URL, /dev/video0, a video or a folder)", "--camera")
+    models = args.model or [Path(_ask("Best model (ONNX file)", "--model"))]
+    while not args.model and (lighter := _ask("A lighter model, or Enter to finish")):
+        models.append(Path(lighter))
+    wishes = Wishes(
+        device=args.id,
+        source=source,
+        models=models,
+        size=args.size,
+        fps=args.fps,
+        triggered=args.triggered,
+        loop=args.loop,
+        labels=args.labels,
+        layout=args.layout,
+        input_size=args.input_size,
+        provider=args.provider,
+        mqtt_url=args.mqtt,
+    )
+    write_first_config(args.output, wishes, lambda line: say(redact(line)))
+    say(f"Next: edgeguard run {args.output}")
+    return 0
+
+
+def _ask(question: str, required_flag: str | None = None) -> str:
+    answer = ""
+    if sys.stdin is not None and sys.stdin.isatty():
+        print(f"{question}: ", end="", file=sys.stderr, flush=True)
+        answer = sys.stdin.readline().strip()
+    if required_flag and not answer:
+        raise UserError(f"{required_flag} is required")
+    return answer
+
+
+def _size(text: str) -> tuple[int, int]:
+    if match := re.fullmatch(r"\s*(\d+)\s*(?:[xX×]\s*(\d+)\s*)?", text):
+        return int(match[1]), int(match[2] or match[1])
+    raise argparse.ArgumentTypeError(f'cannot read "{text}"; write it like 1280x720')

@@ -1,0 +1,99 @@
+"""`edgeguard init`, with real cameras and models."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from edgeguard.advice.limits import latency_limit_ms, memory_limits
+from edgeguard.cli.main import main
+from edgeguard.config.loading import load_config
+from support.camera_plugins import encoded
+from support.device import EDGEGUARD
+from support.waiting import free_port
+
+LIGHT = Path(__file__).parents[1] / "models/wafer_light.onnx"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    (folder := tmp_path / "一号 line").mkdir()
+    shutil.copy(LIGHT, folder / 'my "light".onnx')
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    return folder
+
+
+def test_on_a_terminal_it_asks_and_what_it_writes_runs(folder):
+    (folder / "shots").mkdir()
+    (folder / "shots/1.png").write_bytes(encoded(100, size=(352, 288)))
+    ours, theirs = os.openpty()
+    os.write(ours, b'shots\nmy "light".onnx\n\n')
+    done = subprocess.run(
+        [*EDGEGUARD, "init", "--id", "line 3"], stdin=theirs, capture_output=True, text=True
+    )
+    os.close(ours), os.close(theirs)
+    assert done.returncode == 0 and "The camera gives 352×288" in done.stdout, done.stderr
+
+    moved = folder.rename(folder.with_name("moved"))
+    config = load_config(moved / "edgeguard.toml").config
+    (camera,), (model,) = config.cameras.values(), config.models
+    assert (config.device.id, camera.source, camera.width, camera.fps) == (
+        "line 3",
+        f"{moved}/shots",
+        352,
+        None,
+    )
+    assert (model.name, model.path) == ('my "light"', moved / 'my "light".onnx')
+    memory = config.playbook.memory
+    assert 300e6 < memory.restart_above_bytes < memory.alert_above_bytes
+    assert config.playbook.latency.p95_above_s >= 0.02
+
+
+def test_passwords_stay_out_and_only_force_overwrites(folder, capsys, monkeypatch):
+    for name in ("CAMERA_PASSWORD", "MQTT_PASSWORD"):
+        monkeypatch.setenv(name, "")  # so that what init sets is undone
+    (path := folder / "line.toml").write_text("mine")
+    address = f"127.0.0.1:{free_port()}"
+    command = ["init", "line.toml", "--model", str(LIGHT), "--camera", f"rtsp://u:Yw3%21p@ss@{address}/a"]
+    command += ["--mqtt", f"mqtt://u:Yw3other@{address}", "--fps", "4"]
+    assert main(command) == 2
+    assert main([*command, "--force"]) == 2  # the camera is not there to give its size
+    assert path.read_text() == "mine"
+    assert main([*command, "--force", "--size", "640x360"]) == 0
+
+    said = capsys.readouterr()
+    assert "give --force" in said.err and "give --size" in said.err and "set CAMERA_PASSWORD" in said.out
+    assert "Yw3" not in said.out + said.err + path.read_text()
+    monkeypatch.setenv("CAMERA_PASSWORD", "new")
+    config = load_config(path).config
+    assert config.cameras["main"].source == f"rtsp://u:new@{address}/a"
+    assert config.playbook.latency.p95_above_s >= 1 / 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "--camera is required"),
+        (["--camera", "sim:wafer"], "--model is required"),
+        (["--camera", "sim:wafer", "--model", "a.onnx", "--id", "a/b"], "edgeguard: device.id: is part of"),
+        (["--camera", "sim:wafer", "--triggered", "--model", "absent.onnx"], "does not exist"),
+        (["absent/line.toml", "--camera", "sim:wafer"], "absent does not exist"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(folder, capsys, arguments, cause):
+    assert main(["init", *arguments]) == 2
+    assert cause in capsys.readouterr().err
+    assert len(list(folder.iterdir())) == 1
+
+
+def test_the_proposed_limits():
+    assert latency_limit_ms(35, 30) == 70
+    assert latency_limit_ms(8, 30) == 34  # until then it keeps up with the camera
+    assert (latency_limit_ms(2, None), latency_limit_ms(617, None)) == (20, 1300)
+    assert memory_limits(1_200_000_000, 8_000_000_000, 200_000_000) == (2400, 2900)
+    cramped = memory_limits(1_200_000_000, 3_500_000_000, 200_000_000)
+    assert 1500 < cramped.restart_above_mb <= 3500 - 1200 - 200
+    assert memory_limits(1_200_000_000, 1_500_000_000, 200_000_000).restart_above_mb == 1600
