@@ -27,6 +27,19 @@ EventKind = Literal[
     "config_rolled_back",
     "command",
 ]
+AlarmReason = Literal[
+    "memory_above_alert",
+    "ladder_exhausted",
+    "restore_failed",
+    "no_standby",
+    "rollback_impossible",
+    "disk_full",
+    "state_unwritable",
+    "state_damaged",
+    "outbox_full",
+    "duplicate_device_id",
+    "prometheus_unavailable",
+]
 
 
 @dataclass(frozen=True)
@@ -37,5 +50,5 @@ class Report:
     data: Mapping[str, Any] = field(default_factory=dict)
 
 
-def alarm(reason: str, message: str, **evidence: Any) -> Report:
+def alarm(reason: AlarmReason, message: str, **evidence: Any) -> Report:
     return Report("alarm", "critical", message, {"reason": reason, **evidence})

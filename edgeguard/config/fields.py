@@ -21,6 +21,7 @@ from edgeguard.redaction import remember_secrets, secrets_in
 from edgeguard.units import parse_duration_s, parse_size_bytes
 
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
+_WITH_UNIT = r"^(\s*[\d.]+\s*[A-Za-z]+)+\s*$"
 _URL_LOGIN = re.compile(r"://[^\s/]*@")
 
 
@@ -125,12 +126,16 @@ def _labels(value: object, info: ValidationInfo) -> Path | tuple[str, ...]:
 
 def _written_as(form: str, **schema: object) -> WithJsonSchema:
     """For editors and the reference: what a user writes, and not what it is turned into."""
-    return WithJsonSchema({**schema, "format": form})
+    return WithJsonSchema({**schema, "x-written-as": form})  # "format" would mean ISO 8601's durations
 
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Seconds = Annotated[float, BeforeValidator(parse_duration_s), _written_as("duration", type="string")]
-Bytes = Annotated[int, BeforeValidator(parse_size_bytes), _written_as("size", type="string")]
+Seconds = Annotated[
+    float, BeforeValidator(parse_duration_s), _written_as("duration", type="string", pattern=_WITH_UNIT)
+]
+Bytes = Annotated[
+    int, BeforeValidator(parse_size_bytes), _written_as("size", type="string", pattern=_WITH_UNIT)
+]
 FilePath = Annotated[Path, BeforeValidator(_literal_path), _written_as("path", type="string")]
 Expanded = Annotated[str, AfterValidator(_expand)]
 Password = Annotated[Expanded, AfterValidator(_secret)]

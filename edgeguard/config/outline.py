@@ -14,7 +14,7 @@ def subtables(table: type[Table]) -> dict[str, type[Table]]:
         info.alias or name: kind
         for name, info in table.model_fields.items()
         for kind in (*get_args(info.annotation), info.annotation)
-        if kind is not None and hasattr(kind, "model_fields")
+        if isinstance(kind, type) and Table in kind.__mro__
     }
 
 

@@ -1,0 +1,157 @@
+"""What `data` holds for each kind of event. The reference and the event schema are made from it.
+
+The tests hold events to these models. The service does not, since a mistake here must not cost an event.
+"""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from edgeguard.events import AlarmReason, EventKind
+from edgeguard.playbook.anomalies import AnomalyClass, Cause
+from edgeguard.playbook.decisions import Reason
+from edgeguard.reporting.codes import LostReason, MissReason
+
+Remedy = Literal["restart_worker", "switch_model"]
+RemedyReason = Literal[Reason, "config"]
+RevisionReason = Literal[
+    "start", "command", "invalid", "rolled_back_before", "not_inspecting", "latency", "failed"
+]
+
+
+class Run(BaseModel):
+    run_id: str
+
+
+class Started(Run):
+    config_revision: str
+
+
+class Anomaly(BaseModel):
+    anomaly_id: str = Field(description="The same in an update and in the event that clears it.")
+    class_: AnomalyClass = Field(alias="class")
+    cause: Cause
+    evidence: dict[str, Any] = Field(description="The readings behind it, beside their usual values.")
+
+
+class AnomalyCleared(Anomaly):
+    lasted_s: float
+
+
+class _Action(BaseModel):
+    reason: RemedyReason
+    evidence: dict[str, Any] = Field(description="What was seen. For a failure, the worker's last output.")
+
+
+class ModelSwitched(_Action):
+    from_: str = Field(alias="from")
+    to: str
+
+
+class WorkerRestarted(_Action):
+    model: str
+
+
+class ActionProposed(ModelSwitched):
+    action: Remedy
+
+
+class ActionFailed(ActionProposed):
+    wanted_for: RemedyReason = Field(description="Why it was tried. `reason` is why it failed.")
+    retry_in_s: float
+
+
+class ActionOutcome(BaseModel):
+    action: Remedy
+    reason: RemedyReason
+    helped: bool | None = Field(description="Null if there were no readings to judge by.")
+    before: dict[str, float | None] = Field(
+        description="`latency_p95_ms`, `inspected_fps`, `rss_bytes` and more."
+    )
+    after: dict[str, float | None]
+
+
+class Alarm(BaseModel):
+    reason: AlarmReason = Field(description="Each brings its own evidence, in further keys.")
+
+
+class FramesMissed(Run):
+    camera: str
+    first_seq: int
+    last_seq: int
+    from_ts: str
+    to_ts: str
+    count: int = Field(description="Scattered misses are merged, so it may be less than the span.")
+    reason: MissReason
+
+
+class _Presence(BaseModel):
+    camera: str
+    reason: LostReason
+
+
+class CameraLost(_Presence):
+    detail: str
+
+
+class CameraBack(_Presence):
+    lost_for_s: float
+
+
+class CameraPins(BaseModel):
+    camera: str
+    expected: dict[str, Any] = Field(
+        description="`width`, `height`, `fps` and, if pinned, `pixel_format`, `codec` and `controls`."
+    )
+    actual: dict[str, Any]
+
+
+class PinMismatch(BaseModel):
+    what: str = Field(
+        description="`sha256`, `input_size`, `test_answer`, `provider`, or a key of the lock file's `[runtime]`."
+    )
+    expected: Any
+    actual: Any
+    model: str | None = Field(description="Null where it is not one model's.")
+
+
+class RevisionChange(BaseModel):
+    revision: str | None = Field(
+        description="The one that was applied or given up. Null if it could not be read."
+    )
+    to: str | None = Field(description="The one that runs in its place.")
+    diff: str
+    reason: RevisionReason
+    who: str
+
+
+class CommandAudit(BaseModel):
+    action: str | None = Field(description="As it was sent, so a refused one may be anything.")
+    via: Literal["mqtt", "ctl", "playbook"] = Field(description="`playbook` when a hold ends by itself.")
+    ok: bool
+    who: str | None = None
+    command_id: str | None = None
+
+
+EVENT_DATA: dict[EventKind, tuple[type[BaseModel], str]] = {
+    "started": (Started, "The service began a run."),
+    "stopped": (Run, "It was told to stop. A crash or a power cut leaves none."),
+    "anomaly": (Anomaly, "Something is not as usual; or an open one is worse, or has a better cause."),
+    "anomaly_cleared": (AnomalyCleared, "It is over."),
+    "model_switched": (ModelSwitched, "Another rung has taken over."),
+    "worker_restarted": (WorkerRestarted, "The same rung runs in a fresh worker."),
+    "action_proposed": (ActionProposed, "What the playbook would have done, in `observe` mode."),
+    "action_failed": (ActionFailed, "A new worker did not load or was too slow, and did not take over."),
+    "action_outcome": (ActionOutcome, "Whether a switch or a restart helped."),
+    "alarm": (Alarm, "Something that edgeguard cannot mend by itself."),
+    "frames_missed": (FramesMissed, "Frames went uninspected."),
+    "camera_lost": (CameraLost, "A camera gives no usable pictures."),
+    "camera_back": (CameraBack, "It does again."),
+    "camera_drift": (CameraPins, "A camera is off its pins."),
+    "camera_restored": (CameraPins, "It is back on them."),
+    "pin_mismatch": (PinMismatch, "A model, its provider or the runtime differs from the lock file."),
+    "config_applied": (RevisionChange, "A new revision runs."),
+    "config_rejected": (RevisionChange, "The files were not taken into use."),
+    "config_rolled_back": (RevisionChange, "An earlier revision runs again."),
+    "command": (CommandAudit, "A command was carried out or refused."),
+}
