@@ -35,6 +35,7 @@ def test_it_goes_on_past_each_broken_part_and_the_hardware_file_holds_no_secret(
     tegrastats.tell(tools, gpu_percent=42)
     monkeypatch.setenv("PATH", str(tools), prepend=":")
     monkeypatch.setenv("PW", "Vb5!secret")
+    sent = device.folder / "hw.json"
     for name in ("small", "empty"):
         (device.folder / name).mkdir()
     (device.folder / "small/1.png").write_bytes(encoded(100, size=(160, 90)))
@@ -52,10 +53,7 @@ def test_it_goes_on_past_each_broken_part_and_the_hardware_file_holds_no_secret(
     )
     device.path.with_suffix(".lock").write_text('version = 1\n[models.slow]\nprovider = "cuda"')
 
-    assert (
-        main(["doctor", str(device.path), "--json", "--hardware", str(sent := device.folder / "hw.json")])
-        == 1
-    )
+    assert main(["doctor", str(device.path), "--json", "--hardware", str(sent)]) == 1
     printed = capsys.readouterr().out
     findings = [strict_json(line) for line in printed.splitlines()]
     for check, level, words in [

@@ -91,5 +91,5 @@ def check_disk(config: Config) -> Iterator[Finding]:
     if free_bytes >= wanted_bytes:
         yield ok(message)
     else:
-        fix = f"Make {format_size(wanted_bytes)} free for records, engines and pictures, or move device.state_dir."
+        fix = f"Make {format_size(wanted_bytes)} free, or move device.state_dir to a larger disk."
         yield (fail if free_bytes < _NEARLY_FULL_BYTES else warning)(message, fix)

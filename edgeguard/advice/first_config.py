@@ -29,7 +29,7 @@ _CAMERA = "main"
 _STAND_IN_SIZE = (1280, 720)
 _HEADING = (
     "Written by `edgeguard init`. Paths are relative to this file.\n"
-    "The limits come from a short trial on a blank frame: check them against `edgeguard report` after a shift."
+    "The limits are from a short trial on a blank frame. Check them with `edgeguard report` after a shift."
 )
 
 

@@ -71,7 +71,7 @@ def _merits(better: tuple[str, float] | None, limit_s: float | None) -> str:
 def check_room(
     config: Config, timings: Mapping[str, Timing], available_bytes: int | None, running_bytes: int = 0
 ) -> Iterator[Finding]:
-    """For a fresh worker beside one at its restart limit. `running_bytes` is what the active one holds now."""
+    """For a fresh worker beside one at its restart limit. `running_bytes` is the active one's size."""
     if not timings or available_bytes is None:
         yield warning("Room for a handover is unknown, since no model was measured.", "See the models above.")
         return
@@ -79,7 +79,7 @@ def check_room(
     limit_bytes = config.playbook.memory.restart_above_bytes
     if limit_bytes is not None and limit_bytes < 1.1 * fresh_bytes:
         yield warning(
-            f"A fresh worker takes {format_size(fresh_bytes)}, and restart_above is {format_size(limit_bytes)}.",
+            f"A fresh worker takes {format_size(fresh_bytes)}; restart_above is {format_size(limit_bytes)}.",
             "Raise playbook.memory.restart_above to about twice a fresh worker.",
         )
     growth_bytes = max(0, max(limit_bytes or 0, fresh_bytes) - running_bytes)
@@ -90,5 +90,5 @@ def check_room(
     else:
         yield warning(
             f"A restart may miss frames while the model loads: a handover {figures}",
-            "Lower playbook.memory.restart_above, stop the desktop or other programs, or use a smaller model.",
+            "Lower playbook.memory.restart_above, stop other programs, or use a smaller model.",
         )
