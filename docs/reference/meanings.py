@@ -16,7 +16,7 @@ REASONS = {code: text[0].upper() + text[1:] for code, text in BECAUSE.items()} |
     "loading": "The model is loading",
     "opening": "A camera is opening",
     "lighter_model": "A rung below the best is running",
-    "provider_fallback": "The model runs on a slower provider than the best installed, or than the pinned one",
+    "provider_fallback": "The model runs on a slower provider than the best or the pinned one",
     "line_stopped": "The command `line_stopped` is in force",
     "maintenance": "The command `maintenance` is in force",
 }

@@ -20,9 +20,10 @@ _INTRODUCTION = f"""\
 {NOTICE}
 # MQTT reference
 
-Topics are `PREFIX/DEVICE_ID/…`, and payloads are strict JSON. An unknown value is `null`, never 0. Units are in the keys' names.
-Every `reason` and `cause` is a code from a list below, and prose goes in `message`. Later versions may add keys.
-[Operating](operating.md) covers delivery through outages, and who may send commands.
+Topics are `PREFIX/DEVICE_ID/…`, and payloads are strict JSON. An unknown value is `null`, never 0. Units
+are in the keys' names. Every `reason` and `cause` is a code from a list below, and prose goes in
+`message`. Later versions may add keys. [Operating](operating.md) covers delivery through outages, and who
+may send commands.
 
 **Only `clear` means a good part. No result means reject.**"""
 

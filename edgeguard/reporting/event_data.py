@@ -108,7 +108,7 @@ class CameraPins(BaseModel):
 
 class PinMismatch(BaseModel):
     what: str = Field(
-        description="`sha256`, `input_size`, `test_answer`, `provider`, or a key of the lock file's `[runtime]`."
+        description="`sha256`, `input_size`, `test_answer`, `provider`, or a name in the lock's `[runtime]`."
     )
     expected: Any
     actual: Any

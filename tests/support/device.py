@@ -14,6 +14,7 @@ from edgeguard.cli import client
 from edgeguard.config.loading import load_config
 from edgeguard.config.locating import locate
 from edgeguard.errors import NotRunningError
+from edgeguard.reporting.event_data import EVENT_DATA
 from edgeguard.storage.database import reading
 from edgeguard.storage.records import read_events
 from edgeguard_sim.detectors import steer
@@ -121,6 +122,8 @@ class Device:
     def events(self, kind=None, **data):
         with reading(self.state_dir) as database:
             events = [strict_json(message) for message in read_events(database)]
+        for each in events:  # so that the reference and its closed lists stay true
+            EVENT_DATA[each["kind"]][0].model_validate(each["data"])
         return [
             each for each in events if kind in (None, each["kind"]) and data.items() <= each["data"].items()
         ]
