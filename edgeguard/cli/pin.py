@@ -35,6 +35,7 @@ def run(args: argparse.Namespace) -> int:
     lock, notes = make_lock(revision, _running_cameras(home, revision, running) if running else {})
     try:
         write_atomically(path, lock.text())
+        path.chmod(0o644)  # the service must read it, whatever root's umask
     except OSError as error:
         raise UserError(f"{path} cannot be written: {error.strerror}") from None
     for note in notes:

@@ -1,5 +1,6 @@
 """The state database: its format, and how it is opened."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -104,9 +105,10 @@ def reading(state_dir: Path) -> Iterator[sqlite3.Connection]:
     path = state_dir / FILE_NAME
     try:
         exists = path.exists()
-        with closing(
-            sqlite3.connect(f"{path.as_uri()}?mode=ro" if exists else ":memory:", uri=True)
-        ) as database:
+        # A clean stop removes the log, which SQLite would make anew, and a member of the group may not.
+        is_at_rest = not os.access(state_dir, os.W_OK) and not Path(f"{path}-wal").exists()
+        uri = f"{path.as_uri()}?mode=ro&immutable={is_at_rest:d}"
+        with closing(sqlite3.connect(uri if exists else ":memory:", uri=True)) as database:
             if not exists:
                 database.executescript(_SCHEMA)
             _check_version(database, path)
