@@ -44,7 +44,7 @@ class RtspServer:
             "paths:\n  all_others:\n"
         )
         self.process = subprocess.Popen([need("mediamtx"), config], cwd=folder)
-        self._publishers = {}
+        self.publishers = {}
         wait_for(lambda: is_listening(self.port), "mediamtx")
 
     def url(self, name="cam"):
@@ -54,16 +54,16 @@ class RtspServer:
         self.unpublish(name)
         reading = ["-nostdin", "-v", "fatal", "-re", "-stream_loop", "-1", "-i", clip]
         writing = [*codec, "-f", "rtsp", "-rtsp_transport", "tcp", self.url(name)]
-        self._publishers[name] = subprocess.Popen([need("ffmpeg"), *reading, *writing])
+        self.publishers[name] = subprocess.Popen([need("ffmpeg"), *reading, *writing])
         return self.url(name)
 
     def unpublish(self, name="cam"):
-        if publisher := self._publishers.pop(name, None):
+        if publisher := self.publishers.pop(name, None):
             publisher.kill()
             publisher.wait()
 
     def close(self):
-        for name in list(self._publishers):
+        for name in list(self.publishers):
             self.unpublish(name)
         self.process.kill()
         self.process.wait()

@@ -1,0 +1,1 @@
+"""The fault drill and the soak. See docs/reliability.md."""
