@@ -2,7 +2,7 @@ PYTHON ?= python3
 # onnxruntime would otherwise send usage data when a test imports it directly.
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: demo test lint docs test-peers test-vm bench
+.PHONY: demo test test-full lint docs test-peers test-vm bench
 
 demo: .venv/.demo
 	.venv/bin/edgeguard demo
@@ -10,6 +10,10 @@ demo: .venv/.demo
 # Most tests wait on real processes, so two run side by side even on two cores.
 test: .venv/.dev
 	.venv/bin/pytest -n 2
+
+# The tests that the quick suite repeats a few times, repeated hundreds of times.
+test-full: .venv/.dev
+	EDGEGUARD_FULL_SIZE=1 .venv/bin/pytest -s -k "any_moment_of_an_apply or no_event_is_lost or broker_frozen or recoveries_leak"
 
 lint: .venv/.dev
 	.venv/bin/ruff check .

@@ -85,7 +85,8 @@ class Broker:
                 )
                 self._link.start()
                 self._link.send_status(self._status)
-            except UserError as error:
+            except (UserError, OSError) as error:
+                self._link = None
                 self._unusable = f"Nothing is sent to the broker, since {error}."
                 log.error("%s", self._unusable)
 

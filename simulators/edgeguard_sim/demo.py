@@ -109,6 +109,8 @@ class Demo:
     def _hear_next(self) -> None:
         with suppress(queue.Empty):
             topic, payload = self._heard.get(timeout=0.1)
+            if topic.split("/")[1] != DEVICE:  # amqtt hands out every retained message
+                return
             kind, message = topic.split("/")[2], json.loads(payload)
             if kind == "results" and self._first_result_s is None:
                 self._first_result_s = time.monotonic()

@@ -18,19 +18,23 @@ def strict_json(text):
 
 
 class Broker:
-    def __init__(self, folder, settings="allow_anonymous true"):
-        self._program = need("mosquitto")
+    def __init__(self, folder, settings="allow_anonymous true", cable=None):
+        """Beyond a `cable`, the test itself reaches it through a Unix socket, which no cut affects."""
+        self._command = [*(cable.beyond if cable else ()), need("mosquitto")]
         self.port = free_port()
-        self.url = f"mqtt://127.0.0.1:{self.port}"
+        host = cable.BROKER_ADDRESS if cable else "127.0.0.1"
+        self.url = f"mqtt://{host}:{self.port}"
+        self._socket = str(folder / "mqtt") if cable else None
+        settings += f"\nlistener 0 {self._socket}" if cable else ""
         self._config = folder / f"mosquitto-{self.port}.conf"
         # `user root` only keeps a broker started by root able to read the test's folder.
-        self._config.write_text(f"user root\nlistener {self.port} 127.0.0.1\n{settings}\n")
+        self._config.write_text(f"user root\nlistener {self.port} {host}\n{settings}\n")
         self.process = None
         self._listeners = []
 
     def start(self):
-        self.process = subprocess.Popen([self._program, "-c", self._config], stderr=subprocess.DEVNULL)
-        wait_for(lambda: is_listening(self.port), "Mosquitto")
+        self.process = subprocess.Popen([*self._command, "-c", self._config], stderr=subprocess.DEVNULL)
+        wait_for(lambda: is_listening(self._socket or self.port), "Mosquitto")
         return self
 
     def kill(self):
@@ -38,8 +42,9 @@ class Broker:
             self.process.kill()
             self.process.wait()
 
-    def listen(self, topic="#", prepare=None):
-        self._listeners.append(Listener(self.port, topic, prepare))
+    def listen(self, topic="#", prepare=None, session=None):
+        """The broker keeps messages for a named `session` while it is away."""
+        self._listeners.append(Listener(self._socket or self.port, topic, prepare, session))
         return self._listeners[-1]
 
     def close(self):
@@ -49,16 +54,17 @@ class Broker:
 
 
 class Listener:
-    def __init__(self, port, topic, prepare=None):
+    def __init__(self, port, topic, prepare=None, session=None):
         self.heard = []  # (topic, payload)
         subscribed = threading.Event()
-        self.client = Client(CallbackAPIVersion.VERSION2)
+        transport = "unix" if isinstance(port, str) else "tcp"
+        self.client = Client(CallbackAPIVersion.VERSION2, session or "", not session, transport=transport)
         self.client.on_connect = lambda client, *_: client.subscribe(topic, qos=1)
         self.client.on_subscribe = lambda *_: subscribed.set()
         self.client.on_message = lambda _c, _d, message: self.heard.append((message.topic, message.payload))
         if prepare:
             prepare(self.client)
-        self.client.connect("127.0.0.1", port)
+        self.client.connect(*([port] if transport == "unix" else ["127.0.0.1", port]))
         self.client.loop_start()
         assert subscribed.wait(20)
 

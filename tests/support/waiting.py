@@ -5,6 +5,9 @@ import time
 
 import pytest
 
+# `make test-full` repeats some tests hundreds of times, where the quick suite does a few.
+FULL_SIZE = bool(os.environ.get("EDGEGUARD_FULL_SIZE"))
+
 
 def wait_for(condition, what="a condition", timeout_s=40):
     """The condition's first true value. `what` may be a function, which is called only on failure."""
@@ -29,6 +32,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def is_listening(port_or_path):
+    is_path = isinstance(port_or_path, str)
+    with socket.socket(socket.AF_UNIX if is_path else socket.AF_INET) as probe:
+        return probe.connect_ex(port_or_path if is_path else ("127.0.0.1", port_or_path)) == 0
