@@ -16,13 +16,17 @@ from drill.running import run_rounds
 
 
 def summary(outcomes):
-    times_s = defaultdict(list)
+    kinds = defaultdict(list)
     for each in outcomes:
         if not each["failure"]:
-            times_s["overlapping" if "+" in each["name"] else each["name"]].append(each["recovery_s"])
-    yield "| Fault | Rounds | Median (s) | Worst (s) |\n|---|---|---|---|"
-    for name, times in sorted(times_s.items()):
-        yield f"| `{name}` | {len(times)} | {statistics.median(times):.1f} | {max(times):.1f} |"
+            kinds["overlapping" if "+" in each["name"] else each["name"]].append(each)
+    yield "| Fault | Rounds | Median (s) | Worst (s) | Frames missed |\n|---|---|---|---|---|"
+    for name, rounds in sorted(kinds.items()):
+        times_s, missed = (
+            [each["recovery_s"] for each in rounds],
+            sum(each["frames_missed"] for each in rounds),
+        )
+        yield f"| `{name}` | {len(rounds)} | {statistics.median(times_s):.1f} | {max(times_s):.1f} | {missed} |"
     faults = sum(each["name"].count("+") + 1 for each in outcomes)
     failed = sum(bool(each["failure"]) for each in outcomes)
     frames, missed = (sum(each.get(key, 0) for each in outcomes) for key in ("frames", "frames_missed"))
@@ -54,10 +58,8 @@ def main():
         lines = min(arguments.lines, len(rounds))
         outcomes = run_rounds(folder, rounds, seed=arguments.seed, lines=lines, on_outcome=tell)
     print(*summary(outcomes), sep="\n")
-    minutes = (time.monotonic() - began_s) / 60
-    print(
-        f"{minutes:.1f} min, at a median load of {statistics.median(loads or [0]):.1f} on {os.cpu_count()} cores."
-    )
+    minutes, load = (time.monotonic() - began_s) / 60, statistics.median(loads or [0])
+    print(f"{minutes:.1f} min, at a median load of {load:.1f} on {os.cpu_count()} cores.")
     return int(any(each["failure"] for each in outcomes))
 
 

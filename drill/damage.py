@@ -1,8 +1,5 @@
 """The state files, and ways to spoil one."""
 
-import sqlite3
-from contextlib import closing
-
 from edgeguard.cli import client
 
 
@@ -32,7 +29,6 @@ WAYS = {
 def damage(paths, way, random):
     path = random.choice(paths)
     if path.suffix == ".db":  # or its log might make the damage good, and nothing would be put to the test
-        with closing(sqlite3.connect(path)) as database:
-            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        path.with_suffix(".db-wal").unlink(missing_ok=True)
     path.write_bytes(WAYS[way](path.read_bytes(), random))
     return path

@@ -4,7 +4,7 @@ import resource
 import signal
 import time
 from collections.abc import Callable
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -14,6 +14,7 @@ import psutil
 from drill.damage import STATE_FILES, WAYS, damage
 
 _DAY_S = 86_400
+_UNCLEAN_START = "started", {"last_stop_was_clean": False}
 
 
 @dataclass
@@ -54,7 +55,7 @@ def strike(role, number, rig, _random):
     _signal(process, number)
     if role == "supervisor":
         code = -signal.SIGKILL if is_kill else -signal.SIGABRT
-        yield Expected([_alarm("unclean_stop")], lambda: _is_gone(process), code)
+        yield Expected([_UNCLEAN_START], lambda: _is_gone(process), code)
     elif role == "capture":
         lost = {} if camera_was_lost else {"reason": "crash" if is_kill else "stalled"}
         yield Expected([("camera_lost", lost), ("camera_back", {})], lambda: _is_gone(process))
@@ -77,7 +78,7 @@ def kill_both_workers(rig, _random):
 def kill_everything(rig, _random):
     for process in (*rig.device.children(), rig.process("supervisor")):
         _signal(process, signal.SIGKILL)
-    yield Expected([_alarm("unclean_stop")], exit_code=-signal.SIGKILL)
+    yield Expected([_UNCLEAN_START], exit_code=-signal.SIGKILL)
 
 
 @contextmanager
@@ -192,8 +193,20 @@ def lose_broker(how, rig, random):
 
 
 @contextmanager
+def _ballast(rig):
+    path = rig.device.state_dir / "ballast"
+    with path.open("wb", buffering=0) as file, suppress(OSError):
+        while True:
+            file.write(bytes(2**20))
+    try:
+        yield
+    finally:
+        path.unlink()
+
+
+@contextmanager
 def fill_disk(rig, random):
-    ballast, known = rig.device.state_dir / "ballast", set(rig.events())
+    known = set(rig.events())
 
     def is_alarmed():
         # A log that has been emptied is written over, and needs new room only when it is full again.
@@ -201,18 +214,26 @@ def fill_disk(rig, random):
         new = [event for name, event in rig.events().items() if name not in known]
         return any(event["data"].get("reason") == "disk_full" for event in new)
 
-    with ballast.open("wb", buffering=0) as file, suppress(OSError):
-        while True:
-            file.write(bytes(2**20))
-    try:
+    with _ballast(rig):
         _hold_until(rig, is_alarmed, "no alarm tells of the full disk", random)
         since_s = time.monotonic()
         rig.wait(
             lambda: rig.witness.inspected[-1][0] > since_s or not rig.status()["inspecting"], "it stopped"
         )
         yield Expected([_alarm("disk_full")], lambda: set(rig.stored_events()) - known)
-    finally:
-        ballast.unlink()
+
+
+@contextmanager
+def start_on_full_disk(rig, _random):
+    """With events from the last run that the broker has yet to get."""
+    rig.broker.kill()
+    with ExitStack() as stack:
+        with rig.manager.down(signal.SIGTERM):
+            rig.broker.start()
+            stack.enter_context(_ballast(rig))
+        since_s = time.monotonic()
+        rig.wait(lambda: rig.witness.inspected[-1][0] > since_s, "no inspection on a full disk")
+    yield Expected([("stopped", {}), _alarm("disk_full")], exit_code=0)
 
 
 @contextmanager
@@ -235,7 +256,7 @@ def step_clock(rig, random):
     offset_s = random.choice([_DAY_S, -_DAY_S, 400 * _DAY_S, -400 * _DAY_S, to_1970_s])
     try:
         step(offset_s)
-        yield Expected([("command", {}), ("alarm", {"reason": "clock_stepped"})], detail=f"{offset_s:+d} s")
+        yield Expected([("command", {}), _alarm("clock_stepped")], detail=f"{offset_s:+d} s")
     finally:
         step(0)
 
@@ -274,6 +295,7 @@ FAULTS = {
     "kill_in_handover": kill_in_handover,
     "kill_everything": kill_everything,
     "restart_service": restart_service,
+    "start_on_full_disk": start_on_full_disk,
     "pause_supervisor": pause_supervisor,
     "starve_of_descriptors": starve_of_descriptors,
     **LASTING,

@@ -14,6 +14,7 @@ def _can_overlap(names):
 
     return not (
         any(has(kind) > 1 for kind in ("camera", "broker", "disk", "clock"))
+        or has("start_on_full_disk")  # an overlap already
         or (has("camera") and has("leak"))  # a leak needs frames
         # With neither disk nor broker, memory is the only place for an event.
         or (has("broker") and has("disk") and has(*_ENDS_THE_RUN))

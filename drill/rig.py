@@ -1,4 +1,4 @@
-"""One line to break: the service, an RTSP camera, a broker, a small disk and a clock. Needs its own namespaces."""
+"""One line to break: the service, an RTSP camera, a broker, a small disk and a clock."""
 
 import os
 import resource

@@ -1,4 +1,4 @@
-"""Two lines for a long time: one hands over every 10 s and must not grow, one runs healthy and must write little."""
+"""Two lines: one hands over every 10 s and must not grow, and one runs healthy and must write little."""
 
 import argparse
 import json

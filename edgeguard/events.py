@@ -39,6 +39,8 @@ AlarmReason = Literal[
     "outbox_full",
     "duplicate_device_id",
     "prometheus_unavailable",
+    "supervisor_stalled",
+    "clock_stepped",
 ]
 
 

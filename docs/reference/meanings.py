@@ -45,6 +45,8 @@ ALARMS = {
     "outbox_full": "Messages for the broker were shed, at `outbox_limit`",
     "duplicate_device_id": "Another device reports under this `device.id`",
     "prometheus_unavailable": "`prometheus.listen` cannot be served",
+    "supervisor_stalled": "The supervisor itself did not run for two seconds or more",
+    "clock_stepped": "The wall clock jumped, by `step_s`. Earlier times are by the old clock",
 }
 REVISION_REASONS = {
     "start": "The files had changed when the service started",

@@ -17,7 +17,7 @@ from edgeguard.inference.load import load_detector
 from edgeguard.inference.trial import trial_p95_ms, warm_up
 from edgeguard.inference.verifying import verify_files, verify_model
 from edgeguard.lifetime import allow_profiling
-from edgeguard.wire import Job, JobDone, JobTooOld, LoadModel, ModelFault, ModelReady, Parent
+from edgeguard.wire import Heartbeat, Job, JobDone, JobTooOld, LoadModel, ModelFault, ModelReady, Parent
 
 # The supervisor sends no more jobs than there are lanes, which bounds this queue.
 _Prepared = queue.SimpleQueue[tuple[Job, int, float]]
@@ -58,7 +58,8 @@ def _prepare_jobs(
     parent: Parent, detector: Detector, rings: Mapping[int, Image], prepared: _Prepared
 ) -> None:
     for lane in itertools.cycle(range(LANES)):
-        job: Job = parent.receive()
+        while isinstance(job := parent.receive(), Heartbeat):
+            parent.send(job)
         started_s = time.monotonic()
         detector.prepare(lane, [rings[ring][slot] for ring, slot in job.frames])
         prepared.put((job, lane, (time.monotonic() - started_s) * 1000))

@@ -25,6 +25,15 @@ def kept_models(state_dir: Path) -> dict[str, Path]:
     return kept
 
 
+def remove_damaged_models(state_dir: Path) -> list[Path]:
+    """Slow, and raises OSError. While a damaged copy is there, no good one would be made."""
+    whole = {path.parent for path in kept_models(state_dir).values()}
+    damaged = sorted(set((state_dir / _FOLDER).glob("[0-9a-f]*.*")) - whole)
+    for folder in damaged:
+        shutil.rmtree(folder)
+    return damaged
+
+
 def keep_models(state_dir: Path, revision: Revision, also_wanted: Collection[str]) -> None:
     """Slow, and raises OSError. Copies that no revision wants any more are removed first."""
     root, hashes = state_dir / _FOLDER, revision.contents.model_sha256

@@ -7,9 +7,11 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
+from edgeguard.events import Report
 from edgeguard.recorder import files
 from edgeguard.recorder.files import Record
 from edgeguard.recorder.rows import to_columns
+from edgeguard.recorder.salvage import salvage
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +41,9 @@ class Disk:
 
     def start(self) -> None:
         self._thread.start()
+
+    def salvage(self, report: Callable[[Report], None]) -> None:
+        self._do(lambda: list(map(report, salvage(self._state_dir))))
 
     def add_history(self, block: Record) -> None:
         self._do(lambda: self._blocks.append(_encode(block)))

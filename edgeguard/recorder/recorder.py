@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from edgeguard.events import Report
 from edgeguard.playbook.observation import Observation
 from edgeguard.recorder.disk import Disk
 from edgeguard.recorder.rows import Row, RowMaker
@@ -51,6 +52,10 @@ class FlightRecorder:
 
     def start(self) -> None:
         self._disk.start()
+
+    def salvage(self, report: Callable[[Report], None]) -> None:
+        """`report` is called from another thread."""
+        self._disk.salvage(report)
 
     def observe(self, seen: Observation, model: str | None) -> None:
         earned = (seen.t_s - self._now_s) / _INCIDENT_EVERY_S

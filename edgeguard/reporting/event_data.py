@@ -25,6 +25,9 @@ class Run(BaseModel):
 
 class Started(Run):
     config_revision: str
+    last_stop_was_clean: bool | None = Field(
+        None, description="False after a crash or a power cut. Null if no earlier run is on record."
+    )
 
 
 class Anomaly(BaseModel):

@@ -64,12 +64,16 @@ def save_document(name: str, document: object) -> Statement:
     return "INSERT OR REPLACE INTO documents VALUES (?, ?)", (name, json.dumps(document))
 
 
-def prune(before_unix_s: float) -> list[Statement]:
-    by_age: list[Statement] = [
-        ("DELETE FROM events WHERE unix_s < ?", (before_unix_s,)),
-        ("DELETE FROM spans WHERE to_unix_s < ?", (before_unix_s,)),
-    ]
-    return by_age + [
+def prune_by_age(before_unix_s: float) -> list[Statement]:
+    """Only up to the first recent row. What follows it may be dated 1970, but is no older."""
+    query = """DELETE FROM {0} WHERE {1} < ? AND position < coalesce(
+        (SELECT position FROM {0} WHERE {1} >= ? ORDER BY position LIMIT 1), 9e18)"""
+    dated = (("events", "unix_s"), ("spans", "to_unix_s"))
+    return [(query.format(*each), (before_unix_s, before_unix_s)) for each in dated]
+
+
+def prune_by_count() -> list[Statement]:
+    return [
         (f"DELETE FROM {table} WHERE position <= (SELECT max(position) FROM {table}) - ?", (most,))
         for table, most in _MAX_ROWS.items()
     ]
@@ -107,6 +111,11 @@ def read_spans(database: sqlite3.Connection, camera: str, since_s: float, until_
 def read_cameras(database: sqlite3.Connection, since_s: float, until_s: float) -> list[str]:
     query = "SELECT DISTINCT camera FROM spans WHERE to_unix_s >= ? AND from_unix_s <= ?"
     return [camera for (camera,) in database.execute(query, (since_s, until_s))]
+
+
+def last_run_stopped(database: sqlite3.Connection) -> bool | None:
+    row = database.execute("SELECT stopped_unix_s FROM runs ORDER BY position DESC LIMIT 1").fetchone()
+    return row[0] is not None if row else None
 
 
 def read_runs(database: sqlite3.Connection) -> list[tuple[float, float | None]]:

@@ -43,9 +43,7 @@ class Reporter:
         self._run = run
         self._loop = asyncio.get_running_loop()
         self.control = ControlServer(config.state_dir)
-        self.store = StoreWriter(
-            config.state_dir, lambda report: self._from_thread(lambda: self.event(report))
-        )
+        self.store = StoreWriter(config.state_dir, self._event_from_thread)
         self.recorder = FlightRecorder(config.state_dir, run.run_id, recent_log)
         self.broker: Broker = Broker(
             run, self.store, will=will, wake=lambda: self._from_thread(self.broker.pump),
@@ -57,6 +55,7 @@ class Reporter:
     def start(self) -> None:
         self.store.start()
         self.recorder.start()
+        self.recorder.salvage(self._event_from_thread)
 
     def configure(self, config: Config, run: RunIdentity) -> None:
         self._run = run
@@ -133,6 +132,9 @@ class Reporter:
         self.broker.close(within_s=1.0)
         self.recorder.close(within_s=0.3)
         self.store.close(within_s=0.8)
+
+    def _event_from_thread(self, report: Report) -> None:
+        self._from_thread(lambda: self.event(report))
 
     def _from_thread(self, call: Callable[[], None]) -> None:
         with suppress(RuntimeError):  # the loop has closed

@@ -35,7 +35,7 @@ class Revisions:
     ) -> None:
         self.path, self._line, self._history = path, line, history
         self._report, self._on_switch = report, on_switch
-        self._archive = Archive(line.revision.config.state_dir, history)
+        self._archive = Archive(line.revision.config.state_dir, history, report)
         self.files = FileWatch(path, line)
         self._changing = asyncio.Lock()
         self._is_undoing = False

@@ -20,14 +20,17 @@ from edgeguard.reporting.commands import Command, Refusal
 from edgeguard.reporting.results import RunIdentity
 from edgeguard.reporting.systemd import Systemd
 from edgeguard.storage import records
+from edgeguard.storage.writer import StoreWriter
 from edgeguard.supervisor import tasks
 from edgeguard.supervisor.actions import Actions
 from edgeguard.supervisor.announcer import STOPPED, VANISHED, Announcer
 from edgeguard.supervisor.baselines import first_playbook, save_baselines
+from edgeguard.supervisor.ledger import unix_offset_s
 from edgeguard.supervisor.line import Line
 from edgeguard.supervisor.reporter import Reporter
 from edgeguard.supervisor.requests import Requests
 from edgeguard.supervisor.revisions import Revisions
+from edgeguard.supervisor.timekeeping import Timekeeper
 from edgeguard.telemetry.sampler import Sampler
 from edgeguard.threads import in_thread
 
@@ -43,6 +46,15 @@ class _Chore:
     due_s: float
 
 
+def _started(run: RunIdentity, store: StoreWriter) -> Report:
+    was_clean = records.last_run_stopped(store.database) if store.database else None
+    data = {"run_id": run.run_id, "config_revision": run.config_revision, "last_stop_was_clean": was_clean}
+    if was_clean is False:
+        message = f"edgeguard {__version__} started after a crash or a power cut: the last run has no end."
+        return Report("started", "warning", message, data)
+    return Report("started", "info", f"edgeguard {__version__} started.", data)
+
+
 class Service:
     def __init__(self, path: Path, choice: Choice, recent_log: Callable[[], list[str]]) -> None:
         revision, self._choice = choice.revision, choice
@@ -50,7 +62,7 @@ class Service:
         self._loop = asyncio.get_running_loop()
         self._stopping = asyncio.Event()
         self._failure: BaseException | None = None
-        self._systemd = Systemd()
+        self._systemd, self._timekeeper = Systemd(), Timekeeper()
         run = RunIdentity(config.device.id, config.device.product, revision.contents.id)
         self._reporter = reporter = Reporter(
             config, run, will=self._will, on_command=self._hear_command, recent_log=recent_log
@@ -72,7 +84,9 @@ class Service:
             _Chore(60, self._checkpoint, now_s + 60),
             _Chore(60, self._revisions.save_again, now_s + 60),
             _Chore(1800, lambda: reporter.store.write(save_baselines(line.playbook)), now_s + 1800),
-            _Chore(3600, self._prune, now_s),
+            _Chore(3600, lambda: reporter.store.write(*records.prune_by_count()), now_s),
+            # Not at start: a clock that boots in the future would take the whole record for old.
+            _Chore(3600, self._prune_by_age, now_s + 3600),
         ]
 
     async def run(self, duration_s: float | None) -> None:
@@ -82,14 +96,11 @@ class Service:
             self._loop.add_signal_handler(number, self._stopping.set)
         self._loop.add_signal_handler(signal.SIGHUP, lambda: tasks.begin(self._reload()))
         line.start()
+        started = _started(line.run, reporter.store)
         reporter.start()
         self._configure_reporting()
         reporter.store.write(line.ledger.opening_entry())
-        started = {"run_id": line.run.run_id, "config_revision": line.run.config_revision}
-        for report in (
-            Report("started", "info", f"edgeguard {__version__} started.", started),
-            *self._choice.reports,
-        ):
+        for report in (started, *self._choice.reports):
             self._report(report)
         self._revisions.start(self._choice.earlier)
         self._sampler.start()
@@ -112,6 +123,11 @@ class Service:
             return
         line, now_s = self._line, time.monotonic()
         self._loop.call_later(_TICK_S, self._tick)
+        if stall := self._timekeeper.stall(now_s):
+            self._report(stall)
+            return  # what the children said meanwhile is unread, so their silence says nothing
+        if step := self._timekeeper.step(unix_offset_s()):
+            self._report(step)
         line.tick(now_s)
         seen = line.observation(now_s, self._reading())
         self._revisions.observe(seen)
@@ -191,8 +207,8 @@ class Service:
         in_flight = [name for name, queue in self._line.flow.queues.items() if queue.unreported]
         self._reporter.store.write(*self._line.ledger.checkpoint(time.monotonic(), in_flight))
 
-    def _prune(self) -> None:
-        self._reporter.store.write(*records.prune(time.time() - self._config.device.keep_for_s))
+    def _prune_by_age(self) -> None:
+        self._reporter.store.write(*records.prune_by_age(time.time() - self._config.device.keep_for_s))
 
     def _on_bug(self, _loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         """After a bug the books cannot be trusted. Stop, and let systemd start afresh."""

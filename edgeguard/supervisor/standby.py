@@ -33,6 +33,10 @@ class Standby:
                 failure = self.worker.hang(now_s)
                 self.dismiss()
                 self.lost(failure, now_s)
+            elif self.is_warm and (silent_s := self.worker.ping(now_s)) > self.config.inference.timeout_s:
+                evidence = {"pid": self.worker.child.pid, "silent_s": round(silent_s, 3)}
+                self.dismiss()
+                self.lost(Failure("hang", "it stopped answering", evidence), now_s)
             elif self.is_warm and now_s - self.worker.spawned_s > self.config.playbook.restart.stable_after_s:
                 self._failures = 0
         elif self.config.inference.standby and now_s >= self._not_before_s:

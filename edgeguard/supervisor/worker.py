@@ -12,7 +12,17 @@ from edgeguard.supervisor.child import Child
 from edgeguard.supervisor.flow import FrameFlow, Ticket
 from edgeguard.telemetry.process import available_memory_bytes
 from edgeguard.units import format_duration
-from edgeguard.wire import STACK_SIGNAL, Job, JobDone, JobTooOld, LoadModel, ModelFault, ModelReady
+from edgeguard.wire import (
+    HEARTBEAT_S,
+    STACK_SIGNAL,
+    Heartbeat,
+    Job,
+    JobDone,
+    JobTooOld,
+    LoadModel,
+    ModelFault,
+    ModelReady,
+)
 
 _JOBS_AT_ONCE = 2  # one is prepared while the other is inferred
 _LINES_AS_EVIDENCE = 20
@@ -44,6 +54,7 @@ class Worker:
         self.busy_since_s = self.spawned_s = time.monotonic()
         self.job_times_s: deque[float] = deque(maxlen=_REMEMBERED_JOBS)
         self.stack_asked_s: float | None = None
+        self._pinged_s, self._owes_echo = 0.0, False
         self.available_before_bytes = available_memory_bytes()
         self.child = Child(
             f"worker {order.spec.name}",
@@ -90,6 +101,13 @@ class Worker:
     def silent_s(self, now_s: float) -> float:
         return now_s - self.busy_since_s if self.leases or self.ready is None else 0.0
 
+    def ping(self, now_s: float) -> float:
+        """For a spare, which has no jobs to show that it lives. Gives how long an echo has been owed."""
+        if not self._owes_echo and now_s - self._pinged_s >= HEARTBEAT_S:
+            self._pinged_s, self._owes_echo = now_s, True
+            self.child.send(Heartbeat())
+        return now_s - self._pinged_s if self._owes_echo else 0.0
+
     def ask_for_stack(self, now_s: float) -> None:
         if self.stack_asked_s is None:
             self.stack_asked_s = now_s
@@ -128,5 +146,7 @@ class Worker:
             self.ready = message
             self.job_times_s.append(message.warm_ms / 1000)
             self.owner.on_ready(self)
+        elif isinstance(message, Heartbeat):
+            self._owes_echo = False
         elif isinstance(message, ModelFault):
             self.fault = message
