@@ -95,9 +95,8 @@ def test_over_mqtt_only_listed_fresh_commands_act_and_each_gets_a_reply_and_an_e
     assert picture.shape == (180, 320, 3) and snapshot["detections"][0]["box"] == [0, 0, 8, 8]
     assert device.wait_event("worker_restarted", reason="command")["data"]["worker_pid"] != worker
     device.wait_event("command", action="snapshot")
-    assert {(each["data"]["command_id"], each["data"]["ok"]) for each in device.events("command", via="mqtt")} == {
-        ("old", False), ("a", False), ("b", True), ("c", True)
-    }  # fmt: skip
+    audit = {each["data"]["command_id"]: each["data"]["ok"] for each in device.events("command", via="mqtt")}
+    assert audit == {"old": False, "a": False, "b": True, "c": True}
     assert not device.missed()
 
 

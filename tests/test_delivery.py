@@ -144,8 +144,8 @@ def test_tls_and_a_login_work_and_each_refusal_is_explained(device, certificates
     passwords.chmod(0o600)
     subprocess.run([need("mosquitto_passwd"), "-U", passwords], check=True, capture_output=True)
     settings = (
-        f"cafile {certificates}/ca.pem\ncertfile {certificates}/broker.pem\nkeyfile {certificates}/broker.key\n"
-        f"require_certificate true\npassword_file {passwords}"
+        f"cafile {certificates}/ca.pem\ncertfile {certificates}/broker.pem\n"
+        f"keyfile {certificates}/broker.key\nrequire_certificate true\npassword_file {passwords}"
     )
     files = {"ca_file": "ca.pem", "cert_file": "line1.pem", "key_file": "line1.key"}
     files = {key: str(certificates / name) for key, name in files.items()}

@@ -4,8 +4,9 @@ import os
 import signal
 
 import psutil
+import pytest
 
-from support.waiting import wait_for
+from support.waiting import FULL_SIZE, wait_for
 
 STANDBY = {"standby": True}
 
@@ -132,6 +133,7 @@ def test_the_better_model_returns_only_once_a_trial_shows_that_it_will_hold(devi
     assert not device.missed()
 
 
+@pytest.mark.timeout(900)
 def test_recoveries_leak_nothing(device):
     device.start(
         playbook={
@@ -160,7 +162,7 @@ def test_recoveries_leak_nothing(device):
 
     kill_workers(3)
     before, rss_before = held(), supervisor.memory_info().rss
-    kill_workers(25)
+    kill_workers(200 if FULL_SIZE else 12)
 
     wait_for(
         lambda: all(now <= then for now, then in zip(held(), before, strict=True)),
