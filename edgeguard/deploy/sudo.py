@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from edgeguard.config.loading import load_config
+from edgeguard.config.locating import locate
 from edgeguard.deploy import secrets_file
 from edgeguard.deploy.account import service_account
 from edgeguard.deploy.unit import SECRETS_FILE
@@ -20,7 +20,7 @@ def on_behalf_of_the_service(config_path: Path) -> Iterator[None]:
     finally:
         if (uid := service_account().uid) is not None:
             with suppress(UserError, OSError):
-                _hand_back(load_config(config_path, needs_secrets=False).config.state_dir, uid)
+                _hand_back(locate(config_path).state_dir, uid)
 
 
 def _hand_back(state_dir: Path, uid: int) -> None:

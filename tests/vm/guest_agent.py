@@ -1,4 +1,4 @@
-"""Runs in the guest, as root: a shell command comes in on the second serial port, and its outcome goes back."""
+"""Runs in the guest, as root: shell commands come in on the second serial port, and outcomes go back."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import tty
 
 port = os.open("/dev/ttyS1", os.O_RDWR | os.O_NOCTTY)
 tty.setraw(port)
-with open(port, closefd=False) as commands, open(port, "w") as answers:
+with os.fdopen(port, closefd=False) as commands, os.fdopen(port, "w") as answers:
     print(json.dumps("up"), file=answers, flush=True)
     for line in commands:
         # Unlike the agent, what it starts may be killed for memory.

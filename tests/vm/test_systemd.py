@@ -28,7 +28,7 @@ groupadd --system jtop
 systemd-run --quiet --socket-property ListenStream=/tmp/argus_socket sleep infinity
 systemd-run --quiet --socket-property ListenStream=/run/jtop.sock \
     --socket-property SocketGroup=jtop --socket-property SocketMode=0660 sleep infinity
-/opt/edgeguard/bin/python -c 'import pathlib, edgeguard_sim.tegrastats as t; t.install(pathlib.Path("/usr/bin"))'
+/opt/edgeguard/bin/python -c 'from edgeguard_sim.tegrastats import Path, install; install(Path("/usr/bin"))'
 sysctl --quiet kernel.yama.ptrace_scope=1
 install -d -m 777 /srv/open-to-all
 useradd --create-home visitor
