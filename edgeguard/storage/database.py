@@ -68,6 +68,7 @@ def open_for_writing(state_dir: Path) -> sqlite3.Connection:
         _check_version(database, path)
         if (verdict := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise DamagedError(verdict)
+        _check_what_is_read_at_start(database)
         database.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA cache_size = -256; PRAGMA synchronous = FULL"
         )
@@ -77,6 +78,16 @@ def open_for_writing(state_dir: Path) -> sqlite3.Connection:
             raise DamagedError(str(error)) from error
         raise
     return database
+
+
+def _check_what_is_read_at_start(database: sqlite3.Connection) -> None:
+    """SQLite's own check does not look inside a row, and one spoiled byte would fail every start."""
+    query = """SELECT CAST(id || message AS BLOB), kind IN ('info', 'warning', 'critical', 'detection')
+            AND (topic = 'events' OR topic GLOB 'results/*') FROM outbox
+        UNION ALL SELECT CAST(json AS BLOB), 1 FROM documents"""
+    for text, is_known in database.execute(query):
+        if not is_known or not text or text.decode(errors="replace").encode() != text:
+            raise DamagedError("a row is spoiled")
 
 
 def _create(path: Path) -> None:

@@ -5,12 +5,12 @@ import sqlite3
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from edgeguard.errors import UserError
 from edgeguard.events import Report, alarm
-from edgeguard.storage.database import DamagedError, is_damage, open_for_writing, set_aside
+from edgeguard.storage.database import DamagedError, is_damage, open_for_writing, reading, set_aside
 from edgeguard.storage.records import Statement
 
 _MAX_WAITING = 10_000
@@ -26,13 +26,18 @@ class StoreWriter:
         self._waiting: deque[Statement | Callable[[], object]] = deque(maxlen=_MAX_WAITING)
         self._work = threading.Event()
         self._stopping = threading.Event()
-        self._is_failing = False
+        self.trouble: str | None = None
         self._thread = threading.Thread(target=self._run, name="store", daemon=True)
         # For reading what earlier runs left, until `start`.
         self.database: sqlite3.Connection | None = None
-        self._commit([])
+        self._until_start = ExitStack()
+        if not self._commit([]):
+            with suppress(UserError):  # a full disk can still be read
+                self.database = self._until_start.enter_context(reading(state_dir))
+                self._until_start.callback(setattr, self, "database", None)
 
     def start(self) -> None:
+        self._until_start.close()
         self._thread.start()
 
     def write(self, *statements: Statement) -> None:
@@ -82,11 +87,12 @@ class StoreWriter:
             if self.database is not None and isinstance(error, sqlite3.Error) and is_damage(error):
                 self.database.close()
                 self.database = None
-            elif not self._is_failing:
-                self._is_failing = True
-                self._report(_cannot_write(self._state_dir, error))
+            elif self.trouble is None:
+                report = _cannot_write(self._state_dir, error)
+                self.trouble = report.message
+                self._report(report)
             return False
-        self._is_failing = False
+        self.trouble = None
         return True
 
     def _open(self) -> sqlite3.Connection:

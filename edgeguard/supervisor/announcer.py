@@ -133,6 +133,7 @@ class Announcer:
             unpinned = "This line is unpinned: `edgeguard pin` has not been run."
         return [
             self._reporter.broker.trouble,
+            self._reporter.store.trouble,
             *line.pool.enforcer.messages,
             revisions.files.edit,
             f"Revision {line.run.config_revision} is on probation." if revisions.is_on_probation else None,
