@@ -2,7 +2,7 @@ PYTHON ?= python3
 # onnxruntime would otherwise send usage data when a test imports it directly.
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: demo test test-full lint docs test-peers test-vm bench
+.PHONY: demo test test-full lint docs test-peers test-vm bench drill soak
 
 demo: .venv/.demo
 	.venv/bin/edgeguard demo
@@ -29,6 +29,12 @@ test-peers: .venv-peers/.installed
 
 test-vm: .venv/.dev
 	.venv/bin/pytest tests/vm -o addopts=--import-mode=importlib
+
+drill: .venv/.dev
+	PYTHONPATH=tests .venv/bin/python -m drill
+
+soak: .venv/.dev
+	PYTHONPATH=tests .venv/bin/python -m drill.soak
 
 bench: .venv/.dev .venv-peers/.installed
 	.venv-peers/bin/python tests/peers/exports.py yolov8n

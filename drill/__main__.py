@@ -22,11 +22,9 @@ def summary(outcomes):
             kinds["overlapping" if "+" in each["name"] else each["name"]].append(each)
     yield "| Fault | Rounds | Median (s) | Worst (s) | Frames missed |\n|---|---|---|---|---|"
     for name, rounds in sorted(kinds.items()):
-        times_s, missed = (
-            [each["recovery_s"] for each in rounds],
-            sum(each["frames_missed"] for each in rounds),
-        )
-        yield f"| `{name}` | {len(rounds)} | {statistics.median(times_s):.1f} | {max(times_s):.1f} | {missed} |"
+        times_s = [each["recovery_s"] for each in rounds]
+        median_s, missed = statistics.median(times_s), sum(each["frames_missed"] for each in rounds)
+        yield f"| `{name}` | {len(rounds)} | {median_s:.1f} | {max(times_s):.1f} | {missed} |"
     faults = sum(each["name"].count("+") + 1 for each in outcomes)
     failed = sum(bool(each["failure"]) for each in outcomes)
     frames, missed = (sum(each.get(key, 0) for each in outcomes) for key in ("frames", "frames_missed"))

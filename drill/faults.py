@@ -181,7 +181,7 @@ def lose_broker(how, rig, random):
     }[how]
 
     def is_missed():
-        return any("broker" in note for note in rig.status().get("notes", []))
+        return any("The broker" in note for note in rig.status().get("notes", []))
 
     take()
     try:
@@ -209,13 +209,13 @@ def fill_disk(rig, random):
     known = set(rig.events())
 
     def is_alarmed():
-        # A log that has been emptied is written over, and needs new room only when it is full again.
-        rig.device.command("release_model")
-        new = [event for name, event in rig.events().items() if name not in known]
-        return any(event["data"].get("reason") == "disk_full" for event in new)
+        if any("disk is full" in note for note in rig.status().get("notes", [])):
+            return True
+        rig.device.command("release_model")  # something to store
+        return False
 
     with _ballast(rig):
-        _hold_until(rig, is_alarmed, "no alarm tells of the full disk", random)
+        _hold_until(rig, is_alarmed, "the status does not tell of the full disk", random)
         since_s = time.monotonic()
         rig.wait(
             lambda: rig.witness.inspected[-1][0] > since_s or not rig.status()["inspecting"], "it stopped"

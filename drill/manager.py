@@ -40,7 +40,9 @@ class Manager:
         while True:
             with self._may_start, (self._device.folder / "log").open("ab") as log:
                 command = [*EDGEGUARD, "run", self._device.path]
-                process = self._device.process = subprocess.Popen(command, stderr=log, env=self._env)
+                process = self._device.process = subprocess.Popen(
+                    command, stderr=log, env=self._env, start_new_session=True
+                )
             self._watch(process)
             self.exit_codes.append(process.wait())
             time.sleep(_RESTART_AFTER_S)

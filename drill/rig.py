@@ -20,7 +20,8 @@ from support.onnx_models import yolov8_model
 from support.rtsp import RtspServer, make_clip
 from support.waiting import need
 
-PATIENCE_S = 60
+# The longest wait of the service's own is the minute that a capture process gets to load.
+PATIENCE_S = 90
 _WIDTH, _HEIGHT, _FPS = 160, 96, 10
 
 
@@ -67,7 +68,7 @@ class Rig:
         deadline_s = time.monotonic() + PATIENCE_S
         while not (value := condition()):
             assert time.monotonic() < deadline_s, what() if callable(what) else what
-            time.sleep(0.05)
+            time.sleep(0.1)
         return value
 
     def status(self):
