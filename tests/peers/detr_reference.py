@@ -15,6 +15,7 @@ VIDEO = Path("/usr/share/doc/opencv-doc/examples/data/vtest.avi")
 MODEL = "facebook/detr-resnet-50"
 # Below any threshold in use, so that a detection near the threshold still has its counterpart.
 REFERENCE_THRESHOLD = 0.05
+CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 def video_frames(every, count):
@@ -29,17 +30,20 @@ def video_frames(every, count):
 def _pipeline():
     from transformers import pipeline
 
-    return pipeline("object-detection", model=MODEL, device="cpu")
+    made = pipeline("object-detection", model=MODEL, device="cpu")
+    # It would cut corners down to whole pixels, and one pixel is up to a tenth of a distant person.
+    made._get_bounding_box = lambda box: dict(zip(CORNERS, box.tolist(), strict=True))
+    return made
 
 
 def pipeline_rows(frame):
-    """(x1, y1, x2, y2, score, label) for a BGR frame, down to a low score. Corners are whole pixels."""
+    """(x1, y1, x2, y2, score, label) for a BGR frame, down to a low score."""
     from PIL import Image
 
     height, width = frame.shape[:2]
     rows = []
     for found in _pipeline()(Image.fromarray(frame[..., ::-1]), threshold=REFERENCE_THRESHOLD):
-        limits = {"xmin": width, "ymin": height, "xmax": width, "ymax": height}
+        limits = dict(zip(CORNERS, (width, height) * 2, strict=True))
         corners = [min(max(found["box"][key], 0), limit) for key, limit in limits.items()]
         rows.append((*corners, found["score"], found["label"]))
     return rows
@@ -64,10 +68,8 @@ class Agreement:
 def compare(rows, expected, min_score=0.9):
     """Pair each detection of either side that reaches `min_score` with the other side's nearest of its label.
 
-    One with no counterpart counts as an IoU of 0. The pipeline cuts corners down to whole pixels, so ours
-    are cut likewise.
+    One with no counterpart counts as an IoU of 0.
     """
-    rows = [(*(int(corner) for corner in row[:4]), *row[4:]) for row in rows]
     pairs = set()
     for index, row in enumerate(rows):
         if row[4] >= min_score:
