@@ -1,4 +1,4 @@
-"""edgeguard beside its peers: a Markdown table on stdout, each run's figures on stderr. See docs/benchmarks.md."""
+"""edgeguard beside its peers: a Markdown table on stdout, and each run on stderr. See docs/benchmarks.md."""
 
 import argparse
 import os

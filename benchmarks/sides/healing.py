@@ -7,7 +7,6 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from edgeguard.cli import client
 from sides.plain_peers import Break, Monit, StopThenStart
 from sides.rig import FPS, Row, inspected, medians, pause, unix_s
 from support.waiting import wait_for
@@ -28,7 +27,7 @@ def handovers(rig):
             undisturbed = device.wait_results(FPS, model="model")
             seen, pids = len(device.results), {device.status()["worker_pid"]}
             for nth in range(1, _HANDOVERS_A_RUN + 1):
-                reply = client.ask(device.config.state_dir, "command", command={"action": "restart_worker"})
+                reply = device.command("restart_worker")
                 assert reply["ok"], reply
                 device.wait_event("worker_restarted", nth)
                 device.wait_results(5, model="model")

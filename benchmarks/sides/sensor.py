@@ -1,4 +1,4 @@
-"""A camera for both sides. It opens at once, and numbers its frames by the clock whether or not they are read."""
+"""A camera for both sides. It opens at once, and numbers its frames by the clock, read or not."""
 
 import math
 import time
