@@ -79,8 +79,9 @@ def choose_at_start(path: Path, home: Home) -> Choice:
             why = "it was rolled back before, and `edgeguard apply` would try it again"
             return _fall_back(path, home, history, reports, why, rejected)
     if known is None or known is not last or known.standing == "rolled_back":
-        history.make_current(revision.contents, revision.config.device.product, on_probation=last is not None)
-        message = f"Revision {name} is in use" + (", on probation." if last else ".")
+        can_go_back = any(history.fallbacks(name))
+        history.make_current(revision.contents, revision.config.device.product, on_probation=can_go_back)
+        message = f"Revision {name} is in use" + (", on probation." if can_go_back else ".")
         entry = history.note(
             who="start", what="applied", revision=name, reason="start", message=message, diff=diff
         )
