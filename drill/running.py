@@ -7,7 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-_UNSHARE = ["unshare", "--map-root-user", "--mount", "--net", "--pid", "--mount-proc", "--kill-child"]
+UNSHARE = ["unshare", "--map-root-user", "--mount", "--net", "--pid", "--mount-proc", "--kill-child"]
 _ROOT = Path(__file__).parents[1]
 
 
@@ -21,7 +21,7 @@ def run_rounds(folder, rounds, *, seed, lines=1, on_outcome=lambda _: None):
 
     def run_line(index):
         arguments = [folder / f"line{index + 1}", str(seed), json.dumps(numbered[index::lines])]
-        command = [*_UNSHARE, sys.executable, "-m", "drill.line", *arguments]
+        command = [*UNSHARE, sys.executable, "-m", "drill.line", *arguments]
         # If this process is killed, so is the line.
         tied = ["setpriv", "--pdeathsig", "KILL", *command]
         with subprocess.Popen(tied, stdout=subprocess.PIPE, env=env) as line:
