@@ -8,7 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
@@ -328,6 +328,7 @@ def test_an_hour_of_misses_does_not_flood(every, most):
     st.integers(-20, 200),
     st.integers(1, 900),
 )
+@example([(3, False, 62)], 180, 30)  # from the very end of a span
 def test_any_period_is_covered_and_the_time_after_a_power_cut_is_unknown(runs, since_s, length_s):
     statements, truth, now_s = [], {}, 0
     for index, (minutes, stops_cleanly, down_s) in enumerate(runs):
