@@ -36,6 +36,9 @@ _STATES: dict[Fault | None, tuple[State, str | None, str]] = {
 _AT_RANDOM: tuple[Fault, ...] = ("slow", "leak", "camera_lost", "idle", "slow", "offline")
 _COMMANDS = ["restart_worker", "hold_model", "release_model", "snapshot", "line_stopped", "line_running"]
 _FAULT_AFTER: dict[str, Fault] = {"hold_model": "slow", "line_stopped": "idle"}
+_UNKNOWN_METRICS = {
+    name: None if each.is_required() else each.default for name, each in Metrics.model_fields.items()
+}
 _FPS, _LIMIT_MS = 30, 60.0
 _FRESH_BYTES, _LIMIT_BYTES, _LEAK_BYTES_PER_S = 1_100_000_000, 2_500_000_000, 2_000_000
 _LEAK = "The worker's memory grows by 120 MB a minute; likely cause: a leak in host memory."
@@ -97,7 +100,7 @@ class SimulatedDevice:
             "frames_missed": 0,
             "frames_in_flight": 0,
         }
-        metrics = dict.fromkeys(Metrics.model_fields) | self._header(unix_s) | share
+        metrics = _UNKNOWN_METRICS | self._header(unix_s) | share
         metrics |= {
             "run_id": self._run_id,
             "model": self._model,
