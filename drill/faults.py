@@ -24,6 +24,7 @@ class Expected:
     # What recovery takes, besides a fresh frame's being inspected.
     healed: Callable[[], object] = lambda: True
     exit_code: int | None = None  # of the supervisor, if it is to end
+    down_unix_s: float | None = None  # a moment of its being down, if it is back before the fault is lifted
     loses_database: bool = False
     detail: str = ""
 
@@ -229,11 +230,12 @@ def start_on_full_disk(rig, _random):
     rig.broker.kill()
     with ExitStack() as stack:
         with rig.manager.down(signal.SIGTERM):
+            down_unix_s = time.time()
             rig.broker.start()
             stack.enter_context(_ballast(rig))
         since_s = time.monotonic()
         rig.wait(lambda: rig.witness.inspected[-1][0] > since_s, "no inspection on a full disk")
-    yield Expected([("stopped", {}), _alarm("disk_full")], exit_code=0)
+    yield Expected([("stopped", {}), _alarm("disk_full")], exit_code=0, down_unix_s=down_unix_s)
 
 
 @contextmanager

@@ -54,7 +54,7 @@ class Drill:
                 rig.wait(lambda: rig.manager.exit_codes[exits:] or not exit_codes, "the supervisor lives on")
                 rig.wait(lambda: rig.device.process.poll() is None and rig.status(), "no restart")
                 time.sleep(chance.uniform(0.5, 1.5))
-            down_unix_s = time.time()
+            down_unix_s = expected[0].down_unix_s or time.time()
         outcome["recovery_s"] = round(self._recover(expected), 3)
         assert rig.manager.exit_codes[exits:] == exit_codes, f"it ended with {rig.manager.exit_codes[exits:]}"
         rig.wait(lambda: checks.is_whole(rig), lambda: f"not whole again: {rig.status()}")
