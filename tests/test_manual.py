@@ -24,7 +24,9 @@ def test_the_demo_answers_the_drift_the_leak_and_the_slow_down(tmp_path):
     told = iter(re.findall(r"^ *[\d.]+ s  (\S+)", done.stdout, re.MULTILINE))
     for label in ("dashboard", "camera_drift", "camera_restored", "worker_restarted", "model_switched"):
         assert label in told, done.stdout  # in this order
-    captured, inspected, missed = map(int, re.findall(r"(\d+) (?:frames cap|inspected|missed)", done.stdout)[-3:])
+    captured, inspected, missed = map(
+        int, re.findall(r"(\d+) (?:frames cap|inspected|missed)", done.stdout)[-3:]
+    )
     assert captured == inspected + missed and inspected > 0
     assert "\x1b" not in done.stdout and not list(tmp_path.iterdir())
 
@@ -33,7 +35,7 @@ def test_a_line_of_ones_own(tmp_path):
     (tmp_path / "models").symlink_to(ROOT / "models")
     said = {}
     for arguments in OWN_LINE:
-        done = edgeguard(*arguments, cwd=tmp_path, env={"XDG_STATE_HOME": str(tmp_path)})
+        done = edgeguard(*arguments, cwd=tmp_path, env={"XDG_STATE_HOME": str(tmp_path / "state")})
         said[arguments[0]] = done.stdout
         # The doctor times the models, and on a busy machine may rightly find them too slow.
         failures = re.findall(r"^fail +(\S+)", done.stdout, re.MULTILINE)

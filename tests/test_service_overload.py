@@ -132,7 +132,8 @@ def test_coverage_tells_skipped_frames_a_clean_stop_a_lighter_model_and_a_kill_a
     assert kinds(first)[-1] == ("blind", "service_down")
 
     models = [device.faulty("heavy", {"fail": "load"}), device.faulty("light")]
-    device.start(cameras={"top": numbered(30)}, models=models)
+    # As another product, so that the edit is not undone.
+    device.start(device={"product": "other"}, cameras={"top": numbered(30)}, models=models)
     device.wait_results(10, model="light")
     running = coverage(device)["top"]  # which makes a checkpoint
     device.wait_results(10, model="light")
