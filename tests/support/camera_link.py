@@ -15,6 +15,8 @@ class Bench:
     def __init__(self, table, locked=None, may_restore=True):
         self.events, self.frames = [], []
         self._loop = asyncio.new_event_loop()
+        self._errors = []  # which the loop would only log
+        self._loop.set_exception_handler(lambda _, context: self._errors.append(context))
         config = CameraConfig(**table)
         self._ring = Ring.create(config.width, config.height, waiting=8, busy=4, limit_bytes=2**27)
         self._flow = FrameFlow(1.0, lambda _: None)
@@ -53,11 +55,12 @@ class Bench:
             self.until(lambda: self.link.has_exited)
             self._loop.close()
             os.close(self._ring.fd)
+            assert not self._errors, self._errors[0]
 
     def _frame(self, link, frame):
         self.frames.append(frame)
         self._flow.admit(link.queue, frame)
-        self._flow.abandon()
+        self._flow.abandon([link.queue])
 
     def _in_loop(self, work):
         async def call():

@@ -32,6 +32,7 @@ def test_probing_finds_the_device_as_it_is():
     v4l2_ctl("--set-ctrl", "contrast=99")
     found = probe(CameraRequest("top", DEVICE, 0, 0), WAIT_S)
     assert (found["width"], found["height"], found["pixel_format"]) == (640, 360, "YUYV")
+    assert "10.000 (10/1)" in v4l2_ctl("--get-parm")
     assert found["controls"]["contrast"] == 99
     assert found["controls"]["gain_automatic"] == 1 and "gain" not in found["controls"]
 

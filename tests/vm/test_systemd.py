@@ -163,7 +163,7 @@ def test_root_has_the_secrets_and_leaves_nothing_that_the_service_cannot_use(gue
 
 
 def test_a_member_of_the_group_needs_no_sudo_and_others_are_told_why_not(guest):
-    assert "Permission denied" in guest.attempt(f"sudo -u visitor edgeguard status {CONFIG}").stderr
+    assert "try sudo" in guest.attempt(f"sudo -u visitor edgeguard status {CONFIG}").stderr
     guest.run("usermod --append --groups edgeguard visitor")
     assert ask(guest, "status", "visitor")[0]["device"] == "line1"
     assert "started" in [event["kind"] for event in ask(guest, "events", "visitor")]

@@ -7,9 +7,14 @@ from typing import Any
 import cv2
 
 from edgeguard.camera import Camera, CameraRequest, Frame
-from edgeguard.capture.sources.v4l2_controls import read_controls, write_controls
+from edgeguard.capture.sources.v4l2 import read_controls, read_mode, write_controls
 
 _MODE = {"width": cv2.CAP_PROP_FRAME_WIDTH, "height": cv2.CAP_PROP_FRAME_HEIGHT, "fps": cv2.CAP_PROP_FPS}
+# The formats that OpenCV turns into BGR. It would accept others, and misread them.
+_READABLE_FORMATS = (
+    "BGR3", "RGB3", "YV12", "YU12", "411P", "YUYV", "UYVY", "NV12", "NV21", "MJPG", "JPEG",
+    "BA81", "GBRG", "S910", "GREY", "Y10", "Y16",
+)  # fmt: skip
 
 
 class _OpenCvCamera(Camera):
@@ -52,9 +57,10 @@ class V4l2Camera(_OpenCvCamera):
         # For the controls. It also gives the reason for a failure, which OpenCV does not.
         self._fd = os.open(request.source, os.O_RDWR | os.O_NONBLOCK)
         try:
+            mode = self._mode_to_open_in()
             if not self._capture.open(os.path.realpath(request.source), cv2.CAP_V4L2):
                 raise OSError("it is busy, or is not a capture device")
-            self._set_mode({"width": request.width, "height": request.height, "fps": request.fps})
+            self._set_mode(mode)
         except Exception:
             self.close()
             raise
@@ -74,6 +80,18 @@ class V4l2Camera(_OpenCvCamera):
     def close(self) -> None:
         super().close()
         os.close(self._fd)
+
+    def _mode_to_open_in(self) -> dict[str, Any]:
+        """OpenCV opens at 640×480, 30 FPS and a format of its choice. What is not asked for stays as found."""
+        found, request = read_mode(self._fd), self._request
+        found_size = found.get("width"), found.get("height")
+        size = (request.width, request.height) if request.width else found_size
+        return {
+            "width": size[0],
+            "height": size[1],
+            "fps": request.fps or (found.get("fps") if size == found_size else None),
+            "pixel_format": found["pixel_format"] if found.get("pixel_format") in _READABLE_FORMATS else None,
+        }
 
     def _set_mode(self, wanted: Mapping[str, Any]) -> None:
         """Each change restarts the stream, so what is right already is left alone."""

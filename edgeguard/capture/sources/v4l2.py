@@ -1,4 +1,4 @@
-"""A V4L2 device's controls, by the ioctls of linux/videodev2.h. OpenCV knows only a few."""
+"""What OpenCV cannot tell of a V4L2 device, by the ioctls of linux/videodev2.h."""
 
 import ctypes
 import errno
@@ -6,8 +6,29 @@ import fcntl
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from ctypes import c_char, c_int64, c_uint32
+from ctypes import c_char, c_int64, c_uint32, c_void_p
 from typing import Any
+
+
+class _Format(ctypes.Structure):  # v4l2_format, whose union is aligned as a pointer
+    _fields_ = (
+        ("type", c_uint32),
+        ("alignment", c_void_p * 0),
+        ("width", c_uint32),
+        ("height", c_uint32),
+        ("fourcc", c_char * 4),
+        ("unused", c_uint32 * 47),
+    )
+
+
+class _Rate(ctypes.Structure):  # v4l2_streamparm
+    _fields_ = (
+        ("type", c_uint32),
+        ("abilities", c_uint32 * 2),
+        ("seconds", c_uint32),
+        ("frames", c_uint32),
+        ("unused", c_uint32 * 46),
+    )
 
 
 class _Query(ctypes.Structure):  # v4l2_query_ext_ctrl
@@ -39,6 +60,8 @@ def _read_write_ioctl(number: int, argument: type[ctypes.Structure]) -> int:
     return 3 << 30 | ctypes.sizeof(argument) << 16 | ord("V") << 8 | number
 
 
+_GET_FORMAT, _GET_RATE = _read_write_ioctl(4, _Format), _read_write_ioctl(21, _Rate)
+_VIDEO_CAPTURE = 1
 _GET, _SET = _read_write_ioctl(71, _Request), _read_write_ioctl(72, _Request)
 _QUERY = _read_write_ioctl(103, _Query)
 _NEXT = 0x8000_0000
@@ -46,6 +69,19 @@ _INTEGER, _BOOLEAN, _MENU, _INTEGER64, _INTEGER_MENU = 1, 2, 3, 5, 9
 # Disabled, read-only, inactive (under automatic control), write-only, volatile, an array.
 _NOT_A_SETTING = 0x001 | 0x004 | 0x010 | 0x040 | 0x080 | 0x100
 _PICTURE_CLASSES = (0x98, 0x9A, 0x9E, 0x9F)  # user, camera, image source, image processing
+
+
+def read_mode(fd: int) -> dict[str, Any]:
+    """Its size, format and rate, as far as it tells them."""
+    mode: dict[str, Any] = {}
+    shape, rate = _Format(_VIDEO_CAPTURE), _Rate(_VIDEO_CAPTURE)
+    with suppress(OSError, ZeroDivisionError):
+        fcntl.ioctl(fd, _GET_FORMAT, shape)
+        mode = {"width": shape.width, "height": shape.height}
+        mode["pixel_format"] = shape.fourcc.decode("latin-1").strip()
+        fcntl.ioctl(fd, _GET_RATE, rate)
+        mode["fps"] = rate.frames / rate.seconds
+    return mode
 
 
 def read_controls(fd: int) -> dict[str, int]:
