@@ -74,7 +74,7 @@ def test_check_takes_a_config_from_notepad_and_leaves_nothing_behind(folder):
     (folder / "line.toml").write_text(CONFIG, encoding="utf-8-sig", newline="\r\n")
     before = set(folder.rglob("*"))
 
-    done = edgeguard("check", folder / "line.toml", cwd=folder.parent)
+    done = edgeguard("check", folder / "line.toml", cwd=folder.parent, env={"PYTHONIOENCODING": "ascii"})
 
     assert (done.returncode, done.stderr) == (0, "")
     assert "heavy: yolov8, 64×64, 2 labels" in done.stdout
