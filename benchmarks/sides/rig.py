@@ -1,5 +1,6 @@
 """What the rows share: pictures, models, a running edgeguard, and the taking of turns."""
 
+import compileall
 import os
 import random
 import subprocess
@@ -82,6 +83,8 @@ def ultralytics(*arguments):
 class Rig:
     def __init__(self, folder, *, quick):
         self._folder, self._quick = folder, quick
+        # As pip does for an installed package. With PYTHONDONTWRITEBYTECODE, each worker would compile anew.
+        compileall.compile_dir(ROOT / "edgeguard", quiet=1)
 
     def new_folder(self):
         return Path(tempfile.mkdtemp(dir=self._folder))

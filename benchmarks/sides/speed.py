@@ -35,7 +35,7 @@ def overhead(rig):
             lines = list(islice(process.stdout, 15, 15 + _TIMED_FRAMES))
         return medians([Timed(*map(float, line.split())) for line in lines])
 
-    ours, theirs = map(medians, rig.in_turns(3, edgeguard, predict))
+    ours, theirs = map(medians, rig.in_turns(7, edgeguard, predict))
     assert ours.boxes == theirs.boxes > 0
     ratio = ours.latency_ms / theirs.latency_ms
     return Row(

@@ -82,7 +82,7 @@ class V4l2Camera(_OpenCvCamera):
         os.close(self._fd)
 
     def _mode_to_open_in(self) -> dict[str, Any]:
-        """OpenCV opens at 640×480, 30 FPS and a format of its choice. What is not asked for stays as found."""
+        """OpenCV opens at 640×480, 30 FPS and a format of its choice. Keep what is not asked for."""
         found, request = read_mode(self._fd), self._request
         found_size = found.get("width"), found.get("height")
         size = (request.width, request.height) if request.width else found_size
