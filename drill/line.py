@@ -62,7 +62,9 @@ class Drill:
         outcome["frames"], outcome["frames_missed"] = self._count_frames(seen)
         checks.ledger_balances(rig)
         wanted = [event for each in expected for event in each.events]
-        checks.events_explain(rig, known, wanted, frames_were_missed=outcome["frames_missed"] > 0)
+        # A run that is killed cannot tell of its last second's misses. Its ledger says "unknown".
+        _, owed = self._count_frames(seen, but_run=before["run_id"] if any(exit_codes) else None)
+        checks.events_explain(rig, known, wanted, frames_were_missed=owed > 0)
         loses_database = any(each.loses_database for each in expected)
         if exit_codes == [0] and not loses_database and "disk_full" not in names:
             checks.run_ended_in_balance(rig, before["run_id"])
@@ -87,8 +89,8 @@ class Drill:
         rig.wait(lambda: inspected[-1][0] > healed_s, lambda: f"not inspecting: {rig.status()}")
         return next(came_s for captured_s, came_s in inspected if captured_s > healed_s) - since_s
 
-    def _count_frames(self, seen):
-        runs = list(self._rig.witness.results.items())
+    def _count_frames(self, seen, but_run=None):
+        runs = [each for each in list(self._rig.witness.results.items()) if each[0] != but_run]
         new = [result for run_id, results in runs for result in results[seen.get(run_id, 0) :]]
         return len(new), sum(result["result"] == "not_inspected" for result in new)
 

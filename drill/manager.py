@@ -43,8 +43,9 @@ class Manager:
                 process = self._device.process = subprocess.Popen(
                     command, stderr=log, env=self._env, start_new_session=True
                 )
-            self._watch(process)
-            self.exit_codes.append(process.wait())
+            was_aborted, code = self._watch(process), process.wait()
+            # Python's dump of the stacks can trip over a thread that is still running.
+            self.exit_codes.append(-signal.SIGABRT if was_aborted and code == -signal.SIGSEGV else code)
             time.sleep(_RESTART_AFTER_S)
 
     def _watch(self, process):
@@ -56,4 +57,5 @@ class Manager:
             if time.monotonic() > due_s:
                 process.send_signal(signal.SIGABRT)
                 process.send_signal(signal.SIGCONT)
-                return
+                return True
+        return False
