@@ -107,6 +107,7 @@ def test_a_revision_that_blinds_the_line_undoes_itself_and_stays_undone(device):
     undone = device.wait_event("config_rolled_back", reason="not_inspecting")
     assert undone["severity"] == "critical" and "Camera top" in undone["message"]
     device.wait_status(state="healthy", config_revision=before["config_revision"], unapplied_edit=True)
+    device.wait_event("camera_back", camera="top")
 
     device.stop()
     device.start().wait_status(state="healthy", config_revision=before["config_revision"])

@@ -123,6 +123,11 @@ class CameraLink:
         self._restorer.paused_until_s = until_s
         self._restorer.start_afresh()
 
+    def take_over_from(self, old: "CameraLink") -> None:
+        """A lost camera stays lost under new settings, so that its return is told."""
+        if old.lost is not None:
+            self._presence = old._presence
+
     def prepare(self) -> None:
         """Start the process, but leave the camera closed until there is a worker for its frames."""
         self._spawned_s = time.monotonic()

@@ -188,6 +188,7 @@ class Line:
         old.went_blind("reopening")
         if old.name in self.rings:
             self._open(old.name)
+            self._links[old.name].take_over_from(old)
         else:
             del self._links[old.name], self.meters[old.name]
             self.ledger.remove_camera(old.name, time.monotonic())
