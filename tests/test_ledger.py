@@ -350,3 +350,10 @@ def test_any_period_is_covered_and_the_time_after_a_power_cut_is_unknown(runs, s
     assert by_second == [truth.get(second, "unknown") for second in range(since_s, since_s + length_s)]
     assert all(not each.inspected for each in found if each.verdict != "inspected")
     assert all(each.to_s > each.from_s for each in found)
+
+
+def test_the_first_frame_after_a_blind_spell_counts_though_the_period_ends_with_it():
+    spans = Span("top", 0, 5, blind="unreachable"), Span("top", 5, 5, {"heavy": 1})
+    with stored([records.add_span("run", span) for span in spans]) as database:
+        found = stretches(database, "top", 0, 5, is_running=True)
+    assert [(each.verdict, each.inspected.total()) for each in found] == [("blind", 0), ("inspected", 1)]

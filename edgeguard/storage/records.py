@@ -100,10 +100,11 @@ def read_events(database: sqlite3.Connection, since_unix_s: float | None = None)
 
 
 def read_spans(database: sqlite3.Connection, camera: str, since_s: float, until_s: float) -> Iterator[Span]:
-    """Not those that only touch the period, whose frames belong to the one before or after."""
+    """Not those that only touch the period. A lone frame's span has no length, and counts at either edge."""
     query = """SELECT from_unix_s, to_unix_s, inspected, missed, lighter, blind FROM spans
-        WHERE camera = :camera AND to_unix_s >= :since AND from_unix_s < :until
-        AND (to_unix_s > :since OR from_unix_s = :since) ORDER BY from_unix_s, position"""
+        WHERE camera = :camera AND to_unix_s >= :since AND from_unix_s <= :until
+        AND (to_unix_s > :since AND from_unix_s < :until OR from_unix_s = to_unix_s)
+        ORDER BY from_unix_s, position"""
     period = {"camera": camera, "since": since_s, "until": until_s}
     for from_s, to_s, inspected, missed, lighter, blind in database.execute(query, period):
         yield Span(camera, from_s, to_s, json.loads(inspected), json.loads(missed), lighter, blind)

@@ -27,6 +27,7 @@ class Ledger:
         self.inspected: Counter[str] = Counter()
         self.missed: Counter[str] = Counter()
         self.by_lighter_model = 0
+        self.checkpointed_unix_s: dict[str, float] = {}  # by camera: where its last span ends, to the bit
         # By camera: when a frame was last missed by accident, and why.
         self.last_miss: dict[str, tuple[float, str]] = {}
 
@@ -63,6 +64,7 @@ class Ledger:
         for span in self._spans:
             span.from_s += offset_s
             span.to_s += offset_s
+        self.checkpointed_unix_s = {name: each.reached_s + offset_s for name, each in self.timelines.items()}
         statements = [records.add_span(self._run_id, span) for span in self._spans]
         self._spans.clear()
         return statements

@@ -12,7 +12,6 @@ from edgeguard.reporting.control import Handler
 from edgeguard.supervisor import tasks
 from edgeguard.supervisor.actions import Actions
 from edgeguard.supervisor.announcer import Announcer
-from edgeguard.supervisor.ledger import unix_offset_s
 from edgeguard.supervisor.line import Line
 from edgeguard.supervisor.reporter import Reporter
 from edgeguard.supervisor.revisions import Revisions
@@ -48,9 +47,7 @@ class Requests:
     async def _stored_until(self, request: _Fields) -> _Fields:
         """Stores the ledger, and gives the time up to which each camera's is complete."""
         self.checkpoint()
-        reached = {
-            name: each.reached_s + unix_offset_s() for name, each in self.line.ledger.timelines.items()
-        }
+        reached = self.line.ledger.checkpointed_unix_s
         if request.get("with_recording"):
             await asyncio.wait(
                 [asyncio.wrap_future(self.reporter.recorder.flush())], timeout=_STORED_WITHIN_S
