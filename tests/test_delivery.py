@@ -73,7 +73,15 @@ def test_no_event_is_lost_or_reordered_across_broker_kills_cuts_and_sigkills(dev
         assert list(dict.fromkeys(arrived))[: len(stored)] == stored
 
 
-def test_with_the_broker_frozen_memory_is_flat_and_detections_are_kept(device, broker):
+@pytest.fixture
+def roomy_broker(tmp_path):
+    """By default Mosquitto drops what is over 1,000 messages behind for a subscriber."""
+    with closing(Broker(tmp_path, "allow_anonymous true\nmax_queued_messages 0").start()) as broker:
+        yield broker
+
+
+def test_with_the_broker_frozen_memory_is_flat_and_detections_are_kept(device, roomy_broker):
+    broker = roomy_broker
     heard = broker.listen(session="gate")
     camera = {"source": "plugin:support.cameras:Numbered", "width": 64, "height": 48, "check_black": False}
     device.start(
