@@ -357,3 +357,13 @@ def test_the_first_frame_after_a_blind_spell_counts_though_the_period_ends_with_
     with stored([records.add_span("run", span) for span in spans]) as database:
         found = stretches(database, "top", 0, 5, is_running=True)
     assert [(each.verdict, each.inspected.total()) for each in found] == [("blind", 0), ("inspected", 1)]
+
+
+def test_a_checkpoint_with_nothing_new_does_not_move_the_end_of_the_record(monkeypatch):
+    ledger = Ledger("run", ["top"], lambda _: None)
+    now_s = ledger.started_s + 1
+    ledger.timelines["top"].frame(now_s, "overload")
+    for offset_s in (1000.000002, 1000.000001):
+        monkeypatch.setattr("edgeguard.supervisor.ledger.unix_offset_s", lambda offset_s=offset_s: offset_s)
+        ledger.checkpoint(now_s, ["top"])
+        assert ledger.checkpointed_unix_s == {"top": now_s + 1000.000002}

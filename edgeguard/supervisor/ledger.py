@@ -64,7 +64,11 @@ class Ledger:
         for span in self._spans:
             span.from_s += offset_s
             span.to_s += offset_s
-        self.checkpointed_unix_s = {name: each.reached_s + offset_s for name, each in self.timelines.items()}
+        # The offset differs by microseconds each time, so a camera with no new span keeps its old end.
+        ends = self.checkpointed_unix_s | {span.camera: span.to_s for span in self._spans}
+        self.checkpointed_unix_s = {
+            name: ends.get(name, each.reached_s + offset_s) for name, each in self.timelines.items()
+        }
         statements = [records.add_span(self._run_id, span) for span in self._spans]
         self._spans.clear()
         return statements
