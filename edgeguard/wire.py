@@ -51,6 +51,7 @@ class JobDone(NamedTuple):
     preprocess_ms: float
     infer_ms: float
     postprocess_ms: float
+    done_s: float
 
 
 class JobTooOld(NamedTuple):

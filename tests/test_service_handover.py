@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import psutil
 import pytest
@@ -102,6 +103,24 @@ def test_the_standby_does_not_wait_for_the_timeout_and_a_woken_worker_repeats_no
 
     assert not device.missed()
     assert_each_result_is_its_own_frames(device)
+
+
+def test_a_stall_of_the_supervisor_is_not_learned_as_the_workers_latency(device):
+    stall_s = 3
+    always_busy = [device.faulty("heavy", {"delay_ms": 50})]
+    device.start(cameras=numbered_camera(), models=always_busy, inference=STANDBY | {"timeout": "10m"})
+    worker, supervisor = (
+        psutil.Process(with_standby(device)["worker_pid"]),
+        psutil.Process(device.process.pid),
+    )
+    supervisor.suspend()
+    time.sleep(stall_s)  # the fault itself
+    supervisor.resume()
+    device.wait_results(30, result="clear")  # past a tick, at which the deadline is learned
+
+    worker.suspend()
+
+    assert device.wait_event("worker_restarted", reason="hang")["data"]["evidence"]["silent_s"] < stall_s
 
 
 def test_a_frame_that_kills_every_worker_is_given_up(device):

@@ -50,8 +50,9 @@ def _serve(parent: Parent) -> None:
         outputs = detector.infer(lane)
         inferred_s = time.monotonic()
         found = detector.decode(lane, outputs)
-        postprocess_ms = (time.monotonic() - inferred_s) * 1000
-        parent.send(JobDone(found, preprocess_ms, (inferred_s - started_s) * 1000, postprocess_ms))
+        done_s = time.monotonic()
+        infer_ms, postprocess_ms = (inferred_s - started_s) * 1000, (done_s - inferred_s) * 1000
+        parent.send(JobDone(found, preprocess_ms, infer_ms, postprocess_ms, done_s))
 
 
 def _prepare_jobs(

@@ -139,7 +139,8 @@ class Worker:
         if isinstance(message, JobDone | JobTooOld):
             now_s = time.monotonic()
             if isinstance(message, JobDone):
-                self.job_times_s.append(now_s - self.busy_since_s)
+                # Until the worker was done, not until we heard: our own stall must not put off its deadline.
+                self.job_times_s.append(max(message.done_s - self.busy_since_s, message.infer_ms / 1000))
             self.busy_since_s, self.stack_asked_s = now_s, None
             self.owner.on_answer(self, self.leases.popleft() if self.leases else None, message)
         elif isinstance(message, ModelReady):
