@@ -116,12 +116,19 @@ def test_a_broken_file_is_not_blamed_on_the_provider(runtime, path):
     assert refusal.value.key == "path"
 
 
-def test_the_cpu_by_choice_is_no_fallback_and_does_not_spin(runtime, path):
+def test_the_cpu_by_choice_is_no_fallback(runtime, path):
     info = load(path, provider="cpu", threads=2).info
     [session] = runtime.sessions
     assert (info.provider, info.fallback, list(session.asked)) == ("cpu", None, [CPU])
     assert session.get_session_options().intra_op_num_threads == 2
-    assert session.get_session_options().get_session_config_entry("session.intra_op.allow_spinning") == "0"
+
+
+@pytest.mark.parametrize(("provider", "spinning"), [("cpu", "1"), ("cuda", "0"), ("tensorrt", "0")])
+def test_threads_spin_only_while_the_cpu_runs_the_network(runtime, path, provider, spinning):
+    load(path, provider=provider)
+    options = runtime.sessions[0].get_session_options()
+    assert options.get_session_config_entry("session.intra_op.allow_spinning") == spinning
+    assert options.get_session_config_entry("session.force_spinning_stop") == "1"
 
 
 @pytest.mark.parametrize(("provider", "batch_run"), [("cuda", 1), ("tensorrt", 4)])

@@ -88,7 +88,7 @@ def _open(spec: ModelSpec, path: Path, provider: str, installed: list[str]) -> A
     providers = [(PROVIDERS[name], _provider_options(spec, path, name)) for name in chain]
     try:
         session = onnxruntime.InferenceSession(
-            str(path), _session_options(spec), providers=providers, enable_fallback=False
+            str(path), _session_options(spec, provider), providers=providers, enable_fallback=False
         )
     except Exception as error:  # onnxruntime's exceptions share no narrower base.
         raise RuntimeFailure(_why_not_opened(path, error)) from error
@@ -108,13 +108,15 @@ def _why_not_opened(path: Path, error: Exception) -> str:
     return f"onnxruntime cannot load it: {runtime_message(error)}"
 
 
-def _session_options(spec: ModelSpec) -> Any:
+def _session_options(spec: ModelSpec, provider: str) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = LOG_FATAL_ONLY
     # A memory pattern is one more block beside those of the first run: 20 MiB for yolov8n, and no faster.
     options.enable_mem_pattern = False
     options.intra_op_num_threads = spec.threads or 0
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # On the CPU, threads that stay awake between layers are faster. Between frames they always sleep.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "1" if provider == "cpu" else "0")
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     options.add_session_config_entry("session.inter_op.allow_spinning", "0")
     return options
 
