@@ -19,6 +19,8 @@ PIP = ["/opt/edgeguard/bin/pip", "install", "--quiet", "--no-index", "--find-lin
 AGENT_UNIT = """[Service]
 ExecStart=/usr/bin/python3 /opt/tests/vm/guest_agent.py
 OOMScoreAdjust=-1000
+# Or a command that is killed for memory takes the agent with it.
+OOMPolicy=continue
 """
 
 
