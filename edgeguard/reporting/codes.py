@@ -61,6 +61,6 @@ BECAUSE: dict[str, str] = {
     "starting": "the service was starting",
     "reopening": "the camera was being opened with new settings",
     "service_down": "the service was not running",
-    "no_record": "nothing was recorded, as after a power cut",
+    "no_record": "nothing was recorded, as after a power cut or before the first start",
     "no_parts": "no part came",
 }
