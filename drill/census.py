@@ -8,7 +8,8 @@ import psutil
 
 @dataclass(frozen=True)
 class Census:
-    rss_bytes: int  # these three are the supervisor's
+    rss_bytes: int  # these four are the supervisor's
+    anonymous_bytes: int  # RSS less the pages of files, which the kernel takes and gives back as it likes
     descriptors: int
     threads: int
     processes: int  # the supervisor and all below it, zombies included
@@ -22,6 +23,5 @@ def take_census(pid):
     for process in tree:
         with suppress(psutil.Error):
             written_bytes += process.io_counters().write_bytes
-    return Census(
-        supervisor.memory_info().rss, supervisor.num_fds(), supervisor.num_threads(), len(tree), written_bytes
-    )
+    memory, held = supervisor.memory_info(), (supervisor.num_fds(), supervisor.num_threads())
+    return Census(memory.rss, memory.rss - memory.shared, *held, len(tree), written_bytes)

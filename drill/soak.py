@@ -76,8 +76,6 @@ def judge(samples, churning, healthy):
         """Medians of a minute: a sample may catch a connection or a thread in passing."""
         return [statistics.median(each["churning"][key] for each in part) for part in (warm[:7], warm[-7:])]
 
-    first_rss, last_rss = ends("rss_bytes")
-    growth_bytes = max(each["churning"]["rss_bytes"] for each in warm) - first_rss
     span_s = warm[-1]["t_s"] - warm[0]["t_s"]
     daily_bytes = (
         (warm[-1]["healthy"]["written_bytes"] - warm[0]["healthy"]["written_bytes"]) * 86_400 / span_s
@@ -85,10 +83,13 @@ def judge(samples, churning, healthy):
     handovers = len(churning.events("worker_restarted", reason="command"))
     yield f"{handovers} handovers in {samples[-1]['t_s'] / 60:.1f} min", handovers == len(samples)
     yield f"{len(churning.missed())} of {len(churning.results)} frames missed", not churning.missed()
-    yield (
-        f"RSS {first_rss / 2**20:.2f} to {last_rss / 2**20:.2f} MiB, at most +{growth_bytes / 2**20:.2f}",
-        growth_bytes < MOST_GROWTH_BYTES,
-    )
+    for name, key in (("RSS", "rss_bytes"), ("anonymous RSS", "anonymous_bytes")):
+        first, last = ends(key)
+        growth_bytes = max(each["churning"][key] for each in warm) - first
+        yield (
+            f"{name} {first / 2**20:.2f} to {last / 2**20:.2f} MiB, at most +{growth_bytes / 2**20:.2f}",
+            growth_bytes < MOST_GROWTH_BYTES,
+        )
     for key in ("descriptors", "threads", "processes"):
         first, last = ends(key)
         yield f"{key} {first} to {last}", last <= first
