@@ -248,11 +248,14 @@ def test_http_gives_mjpeg_through_a_change_of_format_and_plays_a_file(device, se
     cameras = {name: camera_table(source) for name, source in sources.items()}
     device.start(cameras=cameras, models=echoing(device))
     device.wait_event("camera_lost", camera="file", reason="ended")
-    assert "range requests" in device.wait_event("camera_lost", camera="index_last")["message"]
+    # FFmpeg 9 can play it. Earlier ones cannot, and the message must say why.
+    can_play = "range requests" not in device.wait_event("camera_lost", camera="index_last")["message"]
     wait_for(lambda: sum(result["camera"] == "live" for result in device.results) > 45)
     live = [result for result in list(device.results) if result["camera"] == "live"][:45]
     assert [pixel_of(result) for result in live] == [50 + 2 * result["seq"] for result in live]
-    assert device.status()["metrics"]["cameras"]["file"]["frames_inspected"] == 30
+    counts = device.status()["metrics"]["cameras"]
+    assert counts["file"]["frames_inspected"] == 30
+    assert counts["index_last"]["frames_inspected"] == (30 if can_play else 0)
 
 
 def test_probing_a_stream_gives_its_size_rate_and_codec(rtsp, clip):
