@@ -27,22 +27,24 @@ def video_frames(every, count):
 
 
 @cache
-def _pipeline():
-    from transformers import pipeline
+def _pipeline(input_size):
+    from transformers import AutoImageProcessor, pipeline
 
-    made = pipeline("object-detection", model=MODEL, device="cpu")
+    resized = {"size": {"width": input_size[0], "height": input_size[1]}} if input_size else {}
+    processor = AutoImageProcessor.from_pretrained(MODEL, **resized)
+    made = pipeline("object-detection", model=MODEL, image_processor=processor, device="cpu")
     # It would cut corners down to whole pixels, and one pixel is up to a tenth of a distant person.
     made._get_bounding_box = lambda box: dict(zip(CORNERS, box.tolist(), strict=True))
     return made
 
 
-def pipeline_rows(frame):
+def pipeline_rows(frame, input_size=None):
     """(x1, y1, x2, y2, score, label) for a BGR frame, down to a low score."""
     from PIL import Image
 
     height, width = frame.shape[:2]
     rows = []
-    for found in _pipeline()(Image.fromarray(frame[..., ::-1]), threshold=REFERENCE_THRESHOLD):
+    for found in _pipeline(input_size)(Image.fromarray(frame[..., ::-1]), threshold=REFERENCE_THRESHOLD):
         limits = dict(zip(CORNERS, (width, height) * 2, strict=True))
         corners = [min(max(found["box"][key], 0), limit) for key, limit in limits.items()]
         rows.append((*corners, found["score"], found["label"]))

@@ -4,6 +4,7 @@ import subprocess
 from statistics import geometric_mean, median
 
 import av
+import cv2
 import pytest
 
 from peers.detr_reference import compare, pipeline_rows, rows_from_result
@@ -16,6 +17,7 @@ pytestmark = pytest.mark.timeout(1200)
 
 # RTSP has no frame numbers. The end of a black lead-in ties the service's `seq` to the video's frames.
 LEAD_IN_FRAMES = 80
+SMALL_SIZE = (512, 384)
 
 
 def latency_s(device, model):
@@ -47,13 +49,19 @@ def people(rows):
     return [row for row in rows if row[5] == "person"]
 
 
+def small_pipeline_rows(frame):
+    """Shrunk by OpenCV, as in the service: at this size, another filter moves distant people."""
+    small, scale = cv2.resize(frame, SMALL_SIZE, interpolation=cv2.INTER_AREA), frame.shape[1] / SMALL_SIZE[0]
+    return [(*(side * scale for side in row[:4]), *row[4:]) for row in pipeline_rows(small, SMALL_SIZE)]
+
+
 def test_people_are_found_published_and_a_smaller_input_takes_over(device, broker, rtsp, tmp_path):
     clip, heard = tmp_path / "vtest.mp4", tmp_path / "heard"
     ffmpeg("-i", need_vtest(), "-vf", f"tpad=start={LEAD_IN_FRAMES}", *H264, clip)
     rung = {"path": str(exported(DETR)), "score_threshold": 0.5}
     tables = {
         "cameras": {"yard": {"source": rtsp.url(), "width": 768, "height": 576, "black_after": "100ms"}},
-        "models": [{"name": "full", **rung}, {"name": "small", "input_size": [512, 384], **rung}],
+        "models": [{"name": "full", **rung}, {"name": "small", "input_size": list(SMALL_SIZE), **rung}],
         "inference": {"max_frame_age": "500ms", "timeout": "2m"},
         "mqtt": {"url": broker.url},
     }
@@ -84,18 +92,15 @@ def test_people_are_found_published_and_a_smaller_input_takes_over(device, broke
     pairs = with_their_frames([each for each in messages if "seq" in each], clip)
     print(f"{limit}: {switch['message']}")
 
-    for model, least_iou in (("full", 0.9), ("small", 0.5)):
+    for model, reference in (("full", pipeline_rows), ("small", small_pipeline_rows)):
         checked = [(result, frame) for result, frame in pairs if result["model"] == model][:4]
         assert len(checked) >= 3
         print(f"{model}: {median(result['latency_ms'] for result, _ in checked):.0f} ms")
         for result, frame in checked:
-            ours, theirs = rows_from_result(result), pipeline_rows(frame)
-            if model == "small":  # it sees less, so only what it is sure of is compared
-                ours = [row for row in people(ours) if row[4] >= 0.98]
-                theirs = [(*row[:4], 0, row[5]) for row in theirs]
+            ours, theirs = rows_from_result(result), reference(frame)
             of_people = compare(people(ours), people(theirs))
             print(f"  seq {result['seq']}: all {compare(ours, theirs)}, people {of_people}")
             assert of_people.pairs >= 2
-            assert of_people.min_iou >= least_iou
+            assert of_people.min_iou >= 0.9
             # The resizers differ by a grey level here and there, which sways a half-hidden person's score.
-            assert model == "small" or of_people.max_score_difference < 0.1
+            assert of_people.max_score_difference < 0.1
