@@ -20,6 +20,17 @@ def device(tmp_path):
 
 
 @pytest.fixture
+def write(tmp_path):
+    def write(text, name="line.toml", encoding="utf-8"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(text.encode(encoding))
+        return path
+
+    return write
+
+
+@pytest.fixture
 def broker(tmp_path):
     with closing(Broker(tmp_path).start()) as broker:
         yield broker

@@ -1,6 +1,5 @@
 """Reading configs: what is accepted, what it means, and what an error says."""
 
-import os
 import re
 from pathlib import Path
 
@@ -9,25 +8,11 @@ import pytest
 from edgeguard.config.effective import effective_lines
 from edgeguard.config.layers import MAX_FILE_BYTES
 from edgeguard.config.loading import load_config
-from edgeguard.config.locating import Home, locate
 from edgeguard.errors import UserError
 from edgeguard.redaction import redact
-from edgeguard.units import format_duration, format_size, parse_duration_s, parse_size_bytes
+from support.configs import OWN, SITE, SMALLEST, with_source
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "configs").glob("*.toml"))
-SMALLEST = """\
-[device]
-id = "line1"
-
-[cameras.top]
-source = "sim:wafer"
-width = 1280
-height = 720
-
-[[models]]
-name = "heavy"
-path = "heavy.onnx"
-"""
 # Integrators write against these keys and defaults, so they must not change.
 PUBLIC_DEFAULTS = """
 [inference]
@@ -96,17 +81,6 @@ SECRET = "Zq7!w@f/er"
 
 
 @pytest.fixture
-def write(tmp_path):
-    def write(text, name="line.toml", encoding="utf-8"):
-        path = tmp_path / name
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(text.encode(encoding))
-        return path
-
-    return write
-
-
-@pytest.fixture
 def load(write):
     return lambda text, **options: load_config(write(text), **options).config
 
@@ -115,10 +89,6 @@ def refusal(path):
     with pytest.raises(UserError) as caught:
         load_config(path)
     return str(caught.value)
-
-
-def with_source(source, more=""):
-    return SMALLEST.replace('"sim:wafer"', f'"{source}"\n{more}')
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
@@ -199,42 +169,6 @@ def test_lines_are_found_past_comments_namesakes_and_long_values(write):
     assert "line 16: playbook.baseline.for:" in refusal(write(SMALLEST + more))
 
 
-@pytest.mark.parametrize(
-    ("parse", "forms"),
-    [
-        (parse_duration_s, {"60ms": 0.06, "3m": 180, "24 h": 86_400, " 1M 30S ": 90, ".5 Seconds": 0.5}),
-        (parse_duration_s, {"7d": 604_800, "3\u00a0min": 180, "３s": 3}),
-        (parse_size_bytes, {"2.5GB": 2_500_000_000, "300 MiB": 300 * 2**20, "1kb": 1000, "2 gib": 2**31}),
-    ],
-)
-def test_units(parse, forms):
-    assert {text: parse(text) for text in forms} == pytest.approx(forms)
-
-
-@pytest.mark.parametrize(
-    ("parse", "values", "cause"),
-    [
-        (parse_duration_s, [60, 0.5, "60"], "has no unit"),
-        (parse_size_bytes, [2_500_000_000, "2.5"], "has no unit"),
-        (parse_size_bytes, ["2,5GB", "2,500 MB"], "comma"),
-        (parse_size_bytes, ["2.5G", "3 s", "2 500 MB", "1.2.3GB"], "cannot read"),
-        (parse_duration_s, ["", "-5s", "1h 30", "1e3s", "3 months", "5GB", True, ["3s"]], "cannot read"),
-        (parse_duration_s, ["0s"], "more than zero"),
-    ],
-)
-def test_what_is_ambiguous_is_refused(parse, values, cause):
-    for value in values:
-        with pytest.raises(ValueError, match=cause):
-            parse(value)
-
-
-def test_what_is_printed_can_be_typed_back():
-    for power in range(-3, 8):
-        assert parse_duration_s(format_duration(1.234 * 10**power)) == pytest.approx(1.234 * 10**power, 0.01)
-    for power in range(3, 13):
-        assert parse_size_bytes(format_size(9.87 * 10**power)) == pytest.approx(9.87 * 10**power, 0.01)
-
-
 def test_notepad_chinese_and_spaces_just_work(write, load):
     text = SMALLEST.replace("line1", "一号线").replace("top", '"顶 部"').replace("heavy.", "我的 模型.")
     config = load_config(write(text.replace("\n", "\r\n"), encoding="utf-8-sig")).config
@@ -295,35 +229,6 @@ def test_no_error_repeats_a_secret(write, text):
     assert "Kx9" not in refusal(write(text))
 
 
-SITE = """\
-[device]
-state_dir = "states"
-[cameras.top]
-source = "clips/a.mp4"
-width = 640
-height = 360
-restore_command = ["bin/reset", "a/b"]
-options = { a = 1 }
-[[models]]
-name = "site"
-path = "models/site.onnx"
-labels = "labels.txt"
-batch = 4
-[playbook.latency]
-p95_above = "60ms"
-for = "1m"
-"""
-OWN = """\
-extends = "site/site.toml"
-[device]
-id = "line1"
-[cameras.top]
-options = { b = 2 }
-[playbook.latency]
-for = "2m"
-"""
-
-
 def test_layers_merge_by_key_and_a_path_is_relative_to_the_file_that_states_it(write, tmp_path, monkeypatch):
     site = write(SITE, "site/site.toml").parent
     write(OWN)
@@ -377,28 +282,3 @@ def test_each_value_in_effect_is_shown_with_its_origin_and_no_secret(write, tmp_
     assert shown["mqtt.password"][0] == '"${PW}"'
     assert "playbook.memory.alert_above" not in shown
     assert not re.search("Kx9|Zq7", str(lines))
-
-
-def test_the_state_folder_is_systemds_or_else_the_users(write, tmp_path, monkeypatch):
-    path = write(with_source("rtsp://u:${NOT_SET_HERE}@camera.example").replace("line1", f"l{os.getpid()}"))
-    monkeypatch.delenv("STATE_DIRECTORY", raising=False)
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    assert locate(path).state_dir == tmp_path / f"edgeguard/l{os.getpid()}"
-    monkeypatch.setenv("STATE_DIRECTORY", "/a:/b")
-    assert locate(path).state_dir == Path(f"/a/l{os.getpid()}")
-
-
-@pytest.mark.parametrize("damage", ["widht = 1", "[[[", 'x = "open'])
-def test_a_broken_config_still_leads_to_a_folder_that_was_used(write, tmp_path, damage):
-    write(SITE, "site/site.toml")
-    path = write(OWN.replace('"line1"', '"line1"  # ours\nproduct = "w300"') + damage)
-    with pytest.raises(UserError, match=r"line\.toml"):
-        locate(path)
-    (tmp_path / "site/states").mkdir()
-    assert locate(path) == Home("line1", tmp_path / "site/states", "w300")
-
-
-@pytest.mark.parametrize("text", ["", 'state_dir = "~nobody-here/x"', 'extends = "line.toml"', "id = "])
-def test_with_nothing_to_go_by_the_configs_own_error_is_given(write, text):
-    with pytest.raises(UserError, match=r"line\.toml"):
-        locate(write(text))
