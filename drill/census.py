@@ -23,5 +23,12 @@ def take_census(pid):
     for process in tree:
         with suppress(psutil.Error):
             written_bytes += process.io_counters().write_bytes
-    memory, held = supervisor.memory_info(), (supervisor.num_fds(), supervisor.num_threads())
-    return Census(memory.rss, memory.rss - memory.shared, *held, len(tree), written_bytes)
+    memory = supervisor.memory_info()
+    return Census(
+        rss_bytes=memory.rss,
+        anonymous_bytes=memory.rss - memory.shared,
+        descriptors=supervisor.num_fds(),
+        threads=supervisor.num_threads(),
+        processes=len(tree),
+        written_bytes=written_bytes,
+    )

@@ -140,6 +140,7 @@ class Worker:
             now_s = time.monotonic()
             if isinstance(message, JobDone):
                 # Until the worker was done, not until we heard: our own stall must not put off its deadline.
+                # After such a stall, a job may have been done before we heard of the one ahead of it.
                 self.job_times_s.append(max(message.done_s - self.busy_since_s, message.infer_ms / 1000))
             self.busy_since_s, self.stack_asked_s = now_s, None
             self.owner.on_answer(self, self.leases.popleft() if self.leases else None, message)
