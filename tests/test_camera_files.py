@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from edgeguard.capture.fitting import Fitter
-from edgeguard.capture.messages import PictureLimits
 from edgeguard.capture.picture import PictureCheck
 from edgeguard.capture.probe import probe
 from edgeguard.capture.sources.folder import FolderCamera, _is_cut_jpeg
 from edgeguard.capture.sources.stream import StreamCamera
 from edgeguard.errors import UserError
+from edgeguard.ipc.camera_messages import PictureLimits
 from support.camera_plugins import camera_table, echoing, encoded, pixel_of, request_for
 from support.rtsp import H264, ffmpeg, make_clip
 from support.waiting import wait_for

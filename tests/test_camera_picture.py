@@ -5,9 +5,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from edgeguard.capture.messages import PictureLimits
 from edgeguard.capture.picture import PictureCheck
 from edgeguard.capture.sources.stream import StreamCamera
+from edgeguard.ipc.camera_messages import PictureLimits
 from support.camera_plugins import request_for
 from support.rtsp import H264, ffmpeg
 

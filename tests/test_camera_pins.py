@@ -9,13 +9,13 @@ import pytest
 import tomlkit
 from pydantic import ValidationError
 
-from edgeguard.capture.messages import RateSeen
 from edgeguard.capture.probe import probe
 from edgeguard.capture.rate import Clocks, rate_between
 from edgeguard.config.camera import CameraConfig
 from edgeguard.errors import UserError
+from edgeguard.ipc.camera_messages import RateSeen
 from edgeguard.redaction import redact
-from edgeguard.supervisor.camera_drift import Drift
+from edgeguard.supervisor.cameras.drift import Drift
 from edgeguard_sim.detectors import steer as write_controls
 from support.camera_link import Bench
 from support.camera_plugins import camera_table, echoing, pixel_of, request_for, steered

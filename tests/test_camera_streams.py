@@ -14,10 +14,10 @@ import cv2
 import numpy as np
 import pytest
 
-from edgeguard.capture.messages import AskOnvif
 from edgeguard.capture.probe import probe
 from edgeguard.capture.restoring import ask_onvif
 from edgeguard.errors import UserError
+from edgeguard.ipc.camera_messages import AskOnvif
 from edgeguard_sim.onvif import Encoder, OnvifCamera
 from support.camera_plugins import camera_table, echoing, pixel_of, request_for
 from support.rtsp import H264, ffmpeg, join_clips, make_clip

@@ -15,7 +15,7 @@ from edgeguard.dashboard import fleet as fleet_module
 from edgeguard.dashboard.coverage import as_csv
 from edgeguard.dashboard.device import Now
 from edgeguard.dashboard.fleet import Fleet
-from edgeguard.dashboard.history import EVENTS_A_DEVICE, FILE_NAME, History
+from edgeguard.dashboard.history import EVENTS_A_DEVICE, FILE_NAME, FleetHistory
 from edgeguard.errors import UserError
 from edgeguard.reporting import messages
 from edgeguard_sim.fleet import SimulatedDevice
@@ -29,7 +29,7 @@ class Floor:
         self.open()
 
     def open(self):
-        self.history = History(self.folder)
+        self.history = FleetHistory(self.folder)
         self.fleet = Fleet(self.history, self.now)
         self.fleet.broker_trouble = None
 
@@ -266,9 +266,9 @@ def test_a_full_disk_is_told_and_the_live_view_goes_on(floor):
 def test_a_damaged_history_is_set_aside_and_a_newer_one_is_left_alone(tmp_path):
     path = tmp_path / FILE_NAME
     path.write_bytes(b"not a database" * 100)
-    History(tmp_path).close()
+    FleetHistory(tmp_path).close()
     assert (tmp_path / f"{FILE_NAME}.damaged").read_bytes().startswith(b"not a")
     with closing(sqlite3.connect(path)) as database:
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(UserError, match="format 99"):
-        History(tmp_path)
+        FleetHistory(tmp_path)

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from edgeguard.reporting.outbox import Outbox
-from edgeguard.storage.records import Letter
+from edgeguard.storage.records import OutboxMessage
 from support.broker import Broker
 from support.cable import Cable
 from support.device import Device
@@ -21,7 +21,7 @@ def test_the_outbox_keeps_order_sheds_the_least_important_and_says_so():
     outbox = Outbox(50, [], stored.append)
     kinds = ["critical", "info", "detection", "warning", "info", "critical", "detection", "critical"]
     for number, kind in enumerate(kinds):
-        outbox.add(Letter(str(number), kind, "events", "x" * 10))
+        outbox.add(OutboxMessage(str(number), kind, "events", "x" * 10))
 
     assert outbox.shedding(0).data["shed"] == {"info": 2, "warning": 1} and outbox.shedding(1) is None
     assert [outbox.next_to_send().id for _ in range(3)] == ["0", "2", "5"]

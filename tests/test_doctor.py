@@ -7,15 +7,15 @@ from contextlib import closing
 
 import pytest
 
-from edgeguard.advice import device as device_checks
-from edgeguard.advice.broker import check_broker
-from edgeguard.advice.doctor import Doctor
-from edgeguard.advice.ladder import Timing, check_ladder, check_room
 from edgeguard.cli import client
 from edgeguard.cli.main import main
 from edgeguard.config.reporting import MqttConfig
 from edgeguard.modelspec import ModelInfo
 from edgeguard.readings import Reading
+from edgeguard.setup import device as device_checks
+from edgeguard.setup.broker import check_broker
+from edgeguard.setup.doctor import Doctor
+from edgeguard.setup.ladder import Timing, check_ladder, check_room
 from edgeguard_sim import tegrastats
 from support.broker import Broker, strict_json
 from support.camera_plugins import camera_table, encoded
@@ -89,10 +89,10 @@ def test_beside_a_running_service_it_takes_no_camera_and_no_connection(device, b
     device.start(models=[device.faulty("only")], mqtt={"url": broker.url})
     device.wait_status(state="healthy")
     heard.wait("status", state="healthy")
-    monkeypatch.setattr("edgeguard.advice.cameras.probe", lambda *_: pytest.fail("the camera was opened"))
+    monkeypatch.setattr("edgeguard.setup.cameras.probe", lambda *_: pytest.fail("the camera was opened"))
     # These know nothing of the service, and take seconds.
     for slow in ("libraries.check_provider", "libraries.check_opencv", "device.read_telemetry"):
-        monkeypatch.setattr(f"edgeguard.advice.{slow}", lambda _: 1 / 0)
+        monkeypatch.setattr(f"edgeguard.setup.{slow}", lambda _: 1 / 0)
 
     def examine(timeout_s):
         doctor = Doctor(device.path, lambda request: client.ask(device.home, request, timeout_s))

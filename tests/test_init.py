@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from edgeguard.advice.limits import latency_limit_ms, memory_limits
 from edgeguard.cli.main import main
 from edgeguard.config.loading import load_config
+from edgeguard.setup.limits import latency_limit_ms, memory_limits
 from support.camera_plugins import encoded
 from support.device import EDGEGUARD
 from support.waiting import free_port

@@ -12,17 +12,17 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from edgeguard.capture.messages import Captured
+from edgeguard.ipc.camera_messages import Captured
 from edgeguard.modelspec import Found
 from edgeguard.reporting.results import Inspection
 from edgeguard.storage import records
 from edgeguard.storage.coverage import stretches
 from edgeguard.storage.database import open_for_writing
 from edgeguard.storage.records import Span
-from edgeguard.supervisor.flow import FrameFlow
-from edgeguard.supervisor.ledger import Ledger
-from edgeguard.supervisor.misses import MissMerger
-from edgeguard.supervisor.timeline import Timeline
+from edgeguard.supervisor.frames.flow import FrameFlow
+from edgeguard.supervisor.frames.ledger import Ledger
+from edgeguard.supervisor.frames.misses import MissMerger
+from edgeguard.supervisor.frames.timeline import Timeline
 
 # Without shrinking, which would take minutes.
 SEEDED = settings(derandomize=True, deadline=None, database=None, max_examples=60, phases=[Phase.generate])
@@ -38,7 +38,7 @@ HEAVY, LIGHT = Inspection("heavy", None, Found([]), 1.0), Inspection("light", No
 def steady_clock():
     with pytest.MonkeyPatch.context() as patch:
         clock = SimpleNamespace(monotonic=lambda: 0.0, time=lambda: BOOT_UNIX_S)
-        patch.setattr("edgeguard.supervisor.ledger.time", clock)
+        patch.setattr("edgeguard.supervisor.frames.ledger.time", clock)
         yield
 
 
@@ -364,6 +364,8 @@ def test_a_checkpoint_with_nothing_new_does_not_move_the_end_of_the_record(monke
     now_s = ledger.started_s + 1
     ledger.timelines["top"].frame(now_s, "overload")
     for offset_s in (1000.000002, 1000.000001):
-        monkeypatch.setattr("edgeguard.supervisor.ledger.unix_offset_s", lambda offset_s=offset_s: offset_s)
+        monkeypatch.setattr(
+            "edgeguard.supervisor.frames.ledger.unix_offset_s", lambda offset_s=offset_s: offset_s
+        )
         ledger.checkpoint(now_s, ["top"])
         assert ledger.checkpointed_unix_s == {"top": now_s + 1000.000002}

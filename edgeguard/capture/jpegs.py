@@ -8,9 +8,9 @@ from pathlib import Path
 
 import cv2
 
-from edgeguard.capture.messages import Encoded, EncodePicture, KeepPicture
-from edgeguard.ring import Ring
-from edgeguard.wire import Parent
+from edgeguard.ipc.camera_messages import Encoded, EncodePicture, KeepPicture
+from edgeguard.ipc.parent import Parent
+from edgeguard.ipc.ring import Ring
 
 _SNAPSHOT_SIDE_PIXELS = 1280
 _SNAPSHOT_QUALITY = 80

@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from onvif import ONVIFCamera
 
-from edgeguard.capture.messages import AskOnvif
 from edgeguard.errors import UserError
+from edgeguard.ipc.camera_messages import AskOnvif
 
 # FFmpeg's names, and ONVIF's. The media service has none for H.265.
 _ENCODINGS = {"h264": "H264", "mjpeg": "JPEG", "mpeg4": "MPEG4"}

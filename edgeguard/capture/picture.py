@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeguard.capture.messages import PictureFault, PictureLimits
+from edgeguard.ipc.camera_messages import PictureFault, PictureLimits
 
 # A capped lens still shows noise. In a recording, a very dark flat colour is more likely meant.
 _LIVE_BLACK_LEVEL = 12

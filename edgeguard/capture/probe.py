@@ -13,14 +13,14 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from edgeguard.camera import CameraRequest
-from edgeguard.capture.messages import CameraTrouble
 from edgeguard.capture.pins import pinnable, tidy
 from edgeguard.capture.rate import RateMeter
 from edgeguard.capture.sources import cause_of, open_camera
 from edgeguard.errors import UserError
+from edgeguard.ipc.camera_messages import CameraTrouble
+from edgeguard.ipc.parent import Parent
 from edgeguard.redaction import redact, remember_secrets, secrets_in
 from edgeguard.units import format_duration
-from edgeguard.wire import Parent
 
 _CLOSE_WITHIN_S = 1.0
 

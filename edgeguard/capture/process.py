@@ -11,14 +11,14 @@ from contextlib import closing, suppress
 from typing import Any
 
 from edgeguard.camera import Camera, Frame
-from edgeguard.capture import messages
 from edgeguard.capture.fitting import Fitter, is_same_view, size_of
-from edgeguard.capture.messages import Captured, RestoreTried
 from edgeguard.capture.picture import PictureCheck
 from edgeguard.capture.pins import setting_differences, tidy
 from edgeguard.capture.rate import RateMeter
 from edgeguard.capture.sources import cause_of, open_camera, opener_for
-from edgeguard.wire import HEARTBEAT_S, Heartbeat, Parent
+from edgeguard.ipc import camera_messages as messages
+from edgeguard.ipc.camera_messages import Captured, RestoreTried
+from edgeguard.ipc.parent import HEARTBEAT_S, Heartbeat, Parent
 
 _FIRST_RETRY_S = 0.1
 _LONGEST_RETRY_S = 1.0

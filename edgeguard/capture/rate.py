@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from edgeguard.capture.messages import RateSeen
+from edgeguard.ipc.camera_messages import RateSeen
 
 # A stream may begin with a burst of frames that the camera had buffered.
 _SETTLE_S = 0.5

@@ -7,10 +7,10 @@ import os
 import signal
 import subprocess
 
-from edgeguard.capture.messages import AskOnvif, RestoreTried, RunCommand
 from edgeguard.capture.sources import cause_of
-from edgeguard.lifetime import die_with_parent
-from edgeguard.wire import Parent
+from edgeguard.ipc.camera_messages import AskOnvif, RestoreTried, RunCommand
+from edgeguard.ipc.lifetime import die_with_parent
+from edgeguard.ipc.parent import Parent
 
 
 def run_command(order: RunCommand) -> RestoreTried:

@@ -9,7 +9,7 @@ from edgeguard.cli.text import say
 from edgeguard.config.effective import effective_lines
 from edgeguard.errors import UserError
 from edgeguard.pinning.revision import read_revision
-from edgeguard.supervisor.checking import check
+from edgeguard.supervisor.revisions.preflight import check
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

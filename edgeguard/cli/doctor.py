@@ -9,12 +9,12 @@ from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 
-from edgeguard.advice.doctor import Doctor
-from edgeguard.advice.hardware import hardware_report
 from edgeguard.cli import arguments, client
 from edgeguard.cli.text import say
 from edgeguard.config.locating import locate
 from edgeguard.errors import UserError
+from edgeguard.setup.doctor import Doctor
+from edgeguard.setup.hardware import hardware_report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

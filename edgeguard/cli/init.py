@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 from typing import get_args
 
-from edgeguard.advice.first_config import Wishes, write_first_config
 from edgeguard.cli.text import say
 from edgeguard.errors import UserError
 from edgeguard.modelspec import LayoutName, ProviderName
 from edgeguard.redaction import redact
+from edgeguard.setup.first_config import Wishes, write_first_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

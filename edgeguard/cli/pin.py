@@ -9,7 +9,6 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from edgeguard.advice.locking import CAMERA_WITHIN_S, make_lock
 from edgeguard.cli import arguments, client
 from edgeguard.cli.apply import apply
 from edgeguard.cli.text import say
@@ -17,6 +16,7 @@ from edgeguard.config.locating import Home, locate
 from edgeguard.errors import NotRunningError, UserError
 from edgeguard.pinning.lock import lock_path
 from edgeguard.pinning.revision import Contents, Revision, read_revision
+from edgeguard.setup.locking import CAMERA_WITHIN_S, make_lock
 from edgeguard.storage.atomic import write_atomically
 
 

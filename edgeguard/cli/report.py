@@ -14,7 +14,7 @@ from edgeguard.errors import NotRunningError, UserError
 from edgeguard.pinning.choosing import config_in_use
 from edgeguard.recorder.export import write_trace
 from edgeguard.recorder.findings import gather
-from edgeguard.recorder.history import History
+from edgeguard.recorder.history import RecordedHistory
 from edgeguard.recorder.page import page
 from edgeguard.storage.database import reading
 from edgeguard.storage.records import read_runs
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
         file.write(content)
     say(str(output))
     if args.trace is not None:
-        history = History(config.state_dir, since_s, until_s)
+        history = RecordedHistory(config.state_dir, since_s, until_s)
         if next(history.rows(), None) is None:
             raise UserError(f"{args.trace} was not written: {config.state_dir} has no history of that time")
         with _writing(args.trace) as file:
@@ -68,7 +68,7 @@ def _default_since_s(state_dir: Path, until_s: float) -> float:
     with suppress(UserError), reading(state_dir) as database:  # the page tells of a damaged one
         starts_s = [started_s for started_s, _ in read_runs(database) if started_s < until_s]
     # The history outlives a database that was set aside.
-    if first := next(History(state_dir, 0, until_s).rows(), None):
+    if first := next(RecordedHistory(state_dir, 0, until_s).rows(), None):
         starts_s.append(first["unix_s"] - first["span_s"])
     return max(until_s - _DEFAULT_SPAN_S, min(starts_s, default=0))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
-from edgeguard.dashboard.heard import Metrics, Status
+from edgeguard.dashboard.inbound import Metrics, Status
 from edgeguard.reporting.codes import BECAUSE
 from edgeguard.storage.coverage import Verdict
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from edgeguard.dashboard import coverage
 from edgeguard.dashboard.coverage import Span
-from edgeguard.dashboard.heard import Event, Metrics, Status
+from edgeguard.dashboard.inbound import Event, Metrics, Status
 
 # Worst first.
 Condition = Literal[

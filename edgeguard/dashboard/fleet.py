@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from edgeguard.dashboard import coverage, heard
+from edgeguard.dashboard import coverage, inbound
 from edgeguard.dashboard.coverage import Span
 from edgeguard.dashboard.device import ACTION_KINDS, RANKS, RECENT_S, SERIES, Device, Known, Minute, Now
-from edgeguard.dashboard.history import History
+from edgeguard.dashboard.history import FleetHistory
 
 MAX_DEVICES = 5000
 _FORGET_AFTER_S = 30 * 86_400.0
@@ -24,7 +24,7 @@ class UnknownDeviceError(Exception):
 
 
 class Fleet:
-    def __init__(self, history: History, now: Now) -> None:
+    def __init__(self, history: FleetHistory, now: Now) -> None:
         self._history = history
         self._lock = threading.Lock()
         self._devices = {
@@ -81,7 +81,7 @@ class Fleet:
         too_many = f"More than {MAX_DEVICES} devices: {self._turned_away} messages of others were ignored."
         return [each for each in (self._history.trouble, too_many if self._turned_away else None) if each]
 
-    def status(self, name: str) -> heard.Status | None:
+    def status(self, name: str) -> inbound.Status | None:
         with self._lock:
             return self._device(name).known.status
 
@@ -169,15 +169,15 @@ class Fleet:
             self._changed.add(name)
 
     def _take(self, device: Device, topic: str, payload: bytes, now: Now, retained: bool) -> None:
-        if len(payload) > heard.MAX_MESSAGE_BYTES:
+        if len(payload) > inbound.MAX_MESSAGE_BYTES:
             raise ValueError("too large")
         if topic == "metrics":
-            device.hear_metrics(heard.Metrics.model_validate_json(payload), now)
+            device.hear_metrics(inbound.Metrics.model_validate_json(payload), now)
             return
         if topic == "status":
-            device.hear_status(heard.Status.model_validate_json(payload), now, retained=retained)
+            device.hear_status(inbound.Status.model_validate_json(payload), now, retained=retained)
         else:
-            event = heard.Event.model_validate_json(payload)
+            event = inbound.Event.model_validate_json(payload)
             # An event may have waited in the outbox, so its own time is the better one, if it can be trusted.
             trusted = event.clock_synced is not False and event.ts.tzinfo is not None
             unix_s = min(event.ts.timestamp(), now.unix_s) if trusted else now.unix_s
@@ -195,5 +195,5 @@ def _memory_growth(events: list[dict[str, Any]]) -> dict[str, Any] | None:
         is_about_memory = isinstance(evidence, dict) and evidence.get("resource") == "rss_bytes"
         if is_about_memory and event["data"].get("class") == "exhaustion":
             with suppress(ValueError):
-                return None if event["kind"] != "anomaly" else dict(heard.Growth.model_validate(evidence))
+                return None if event["kind"] != "anomaly" else dict(inbound.Growth.model_validate(evidence))
     return None

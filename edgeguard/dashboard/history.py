@@ -13,7 +13,7 @@ from typing import Any
 
 from edgeguard.dashboard.coverage import Span
 from edgeguard.dashboard.device import Known, Minute
-from edgeguard.dashboard.heard import Event
+from edgeguard.dashboard.inbound import Event
 from edgeguard.errors import UserError
 from edgeguard.storage.database import is_damage
 
@@ -56,7 +56,7 @@ DELETE FROM events WHERE device = :device AND position <= (
 """
 
 
-class History:
+class FleetHistory:
     """The `add_…` calls only queue, so that a slow or full disk never holds up the live view."""
 
     def __init__(self, state_dir: Path) -> None:
@@ -138,8 +138,8 @@ class History:
 
     def _fail(self, error: sqlite3.Error) -> None:
         if self.trouble is None:
-            log.warning("History is not being saved: %s.", error)
-        self.trouble = f"History is not being saved: {error}."
+            log.warning("FleetHistory is not being saved: %s.", error)
+        self.trouble = f"FleetHistory is not being saved: {error}."
 
 
 def _json(value: object) -> str:

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
-from edgeguard.dashboard import heard
+from edgeguard.dashboard import inbound
 from edgeguard.dashboard.device import Now
 from edgeguard.dashboard.fleet import Fleet
 from edgeguard.dashboard.settings import Settings
@@ -33,7 +33,7 @@ _MAX_UNANSWERED = 16
 class Link:
     def __init__(self, settings: Settings, client_id: str, fleet: Fleet) -> None:
         self._prefix, self._fleet = settings.prefix, fleet
-        self._unanswered: dict[tuple[str, str | None], Future[heard.Reply]] = {}
+        self._unanswered: dict[tuple[str, str | None], Future[inbound.Reply]] = {}
         self._client = client = Client(
             CallbackAPIVersion.VERSION2, client_id=client_id, clean_session=settings.state_dir is None
         )
@@ -61,7 +61,7 @@ class Link:
         self._client.loop_stop()
 
     @contextmanager
-    def command(self, device: str, fields: Mapping[str, str]) -> Iterator[Future[heard.Reply]]:
+    def command(self, device: str, fields: Mapping[str, str]) -> Iterator[Future[inbound.Reply]]:
         if self._fleet.broker_trouble is not None:  # paho would send it later, when nobody expects it
             raise UserError(f"Not sent: the broker {self._fleet.broker_trouble}.")
         if len(self._unanswered) >= _MAX_UNANSWERED:
@@ -111,8 +111,8 @@ class Link:
                 return
             if topic != "replies":
                 self._fleet.hear(device, topic, bytes(message.payload), Now.read(), retained=message.retain)
-            elif self._unanswered and len(message.payload) <= heard.MAX_REPLY_BYTES:
-                reply = heard.Reply.model_validate_json(message.payload)
+            elif self._unanswered and len(message.payload) <= inbound.MAX_REPLY_BYTES:
+                reply = inbound.Reply.model_validate_json(message.payload)
                 if waiting := self._unanswered.get((device, reply.id)):
                     waiting.set_result(reply)
 

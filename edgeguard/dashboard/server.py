@@ -13,7 +13,7 @@ import uvicorn
 from edgeguard.dashboard.device import Now
 from edgeguard.dashboard.fleet import Fleet
 from edgeguard.dashboard.guard import Guard
-from edgeguard.dashboard.history import History
+from edgeguard.dashboard.history import FleetHistory
 from edgeguard.dashboard.link import Link
 from edgeguard.dashboard.settings import Settings, is_loopback
 from edgeguard.dashboard.web import Api
@@ -43,7 +43,7 @@ def serving(settings: Settings) -> Iterator[str]:
             stack.enter_context(locked(state_dir))
         except UserError as error:
             raise UserError(str(error).replace("device.state_dir", "--state-dir")) from None
-        history = stack.enter_context(closing(History(state_dir)))
+        history = stack.enter_context(closing(FleetHistory(state_dir)))
         fleet = Fleet(history, Now.read())
         link = Link(settings, history.client_id, fleet)
         stack.enter_context(_ticking(fleet))

@@ -15,7 +15,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from edgeguard.config.reporting import Action
-from edgeguard.dashboard import coverage, heard
+from edgeguard.dashboard import coverage, inbound
 from edgeguard.dashboard.device import RECENT_S, Now
 from edgeguard.dashboard.fleet import Fleet, UnknownDeviceError
 from edgeguard.dashboard.history import KEEP_S
@@ -101,9 +101,9 @@ class Api:
         shown: dict[str, Any] = {"ok": reply.ok, "message": reply.message}
         try:
             if command.action == "snapshot" and reply.ok:
-                shown["snapshot"] = heard.Snapshot.model_validate(reply.data).model_dump()
+                shown["snapshot"] = inbound.Snapshot.model_validate(reply.data).model_dump()
             else:
-                shown["data"] = heard.small_data(reply)
+                shown["data"] = inbound.small_data(reply)
         except ValueError:
             return PlainTextResponse("The device's reply could not be read.", 502)
         return JSONResponse(shown)

@@ -16,8 +16,9 @@ from edgeguard.inference.detector import LANES, Detector, Image
 from edgeguard.inference.load import load_detector
 from edgeguard.inference.trial import trial_p95_ms, warm_up
 from edgeguard.inference.verifying import verify_files, verify_model
-from edgeguard.lifetime import allow_profiling
-from edgeguard.wire import Heartbeat, Job, JobDone, JobTooOld, LoadModel, ModelFault, ModelReady, Parent
+from edgeguard.ipc.lifetime import allow_profiling
+from edgeguard.ipc.parent import Heartbeat, Parent
+from edgeguard.ipc.worker_messages import Job, JobDone, JobTooOld, LoadModel, ModelFault, ModelReady
 
 # The supervisor sends no more jobs than there are lanes, which bounds this queue.
 _Prepared = queue.SimpleQueue[tuple[Job, int, float]]

@@ -9,7 +9,7 @@ from edgeguard.config.locating import Home
 from edgeguard.config.schema import Config
 from edgeguard.errors import UserError
 from edgeguard.events import Report, alarm
-from edgeguard.pinning.history import FILE_NAME, Entry, History, Stored, read_history
+from edgeguard.pinning.history import FILE_NAME, Entry, RevisionHistory, Stored, read_history
 from edgeguard.pinning.kept_models import kept_models
 from edgeguard.pinning.revision import Revision, read_revision, reread, revive
 from edgeguard.redaction import redact
@@ -18,7 +18,7 @@ from edgeguard.redaction import redact
 @dataclass
 class Choice:
     revision: Revision
-    history: History
+    history: RevisionHistory
     reports: list[Report] = field(default_factory=list)
     # For a revision on probation: the one that it is held against.
     earlier: Revision | None = None
@@ -94,7 +94,12 @@ def choose_at_start(path: Path, home: Home) -> Choice:
 
 
 def _fall_back(
-    path: Path, home: Home, history: History, reports: list[Report], why: str, rejected: dict[str, str | None]
+    path: Path,
+    home: Home,
+    history: RevisionHistory,
+    reports: list[Report],
+    why: str,
+    rejected: dict[str, str | None],
 ) -> Choice:
     candidates = [
         each for each in history.fallbacks(rejected["revision"]) if home.product in (None, each.product)
@@ -108,7 +113,7 @@ def _fall_back(
     return Choice(revision, history, [*reports, entry_report(entry)])
 
 
-def _history_at_start(state_dir: Path) -> tuple[History, list[Report]]:
+def _history_at_start(state_dir: Path) -> tuple[RevisionHistory, list[Report]]:
     try:
         return read_history(state_dir), []
     except ValueError:
@@ -116,4 +121,4 @@ def _history_at_start(state_dir: Path) -> tuple[History, list[Report]]:
         with suppress(OSError):
             (state_dir / FILE_NAME).replace(aside)
         message = f"The stored revisions were damaged, and were set aside as {aside}."
-        return History(), [alarm("state_damaged", message, file=str(aside))]
+        return RevisionHistory(), [alarm("state_damaged", message, file=str(aside))]

@@ -37,7 +37,7 @@ class Entry(BaseModel):
     diff: str
 
 
-class History(BaseModel):
+class RevisionHistory(BaseModel):
     version: int = _FORMAT_VERSION
     # By id, in the order in which they last ran: the current one is last.
     revisions: dict[str, Stored] = {}
@@ -80,13 +80,13 @@ def _is_fallback(stored: Stored) -> bool:
     return stored.has_inspected and stored.standing != "rolled_back"
 
 
-def read_history(state_dir: Path) -> History:
+def read_history(state_dir: Path) -> RevisionHistory:
     """Raises ValueError if the file is damaged."""
     path = state_dir / FILE_NAME
     try:
         stored = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
-        return History()
+        return RevisionHistory()
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}") from None
     version = stored.get("version") if isinstance(stored, dict) else None
@@ -94,4 +94,4 @@ def read_history(state_dir: Path) -> History:
         raise UserError(
             f"{path} has format {version}, from a newer edgeguard; this one reads {_FORMAT_VERSION}"
         )
-    return History.model_validate(stored)
+    return RevisionHistory.model_validate(stored)

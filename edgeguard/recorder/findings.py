@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from edgeguard.config.schema import Config
 from edgeguard.errors import UserError
 from edgeguard.recorder.files import Record
-from edgeguard.recorder.history import History, unix_s_of
+from edgeguard.recorder.history import RecordedHistory, unix_s_of
 from edgeguard.recorder.series import Series
 from edgeguard.storage.coverage import Stretch, stretches
 from edgeguard.storage.database import reading
@@ -41,7 +41,7 @@ class Findings:
 
 def gather(config: Config, since_s: float, until_s: float, stored_until_s: Mapping[str, float]) -> Findings:
     """`stored_until_s` is a running service's answer to "checkpoint"."""
-    history = History(config.state_dir, since_s, until_s)
+    history = RecordedHistory(config.state_dir, since_s, until_s)
     found = Findings(config, Series(history.rows(), since_s, until_s))
     try:
         with reading(config.state_dir) as database:

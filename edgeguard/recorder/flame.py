@@ -39,7 +39,7 @@ def _run_tethered(command: list[str], within_s: float) -> subprocess.CompletedPr
     ours, theirs = os.openpty()  # the tether needs a terminal
     try:
         return subprocess.run(
-            [sys.executable, "-m", "edgeguard.telemetry.tether", *command],
+            [sys.executable, "-m", "edgeguard.ipc.exec_with_parent", *command],
             stdin=subprocess.DEVNULL,
             stdout=theirs,
             stderr=subprocess.PIPE,

@@ -15,7 +15,7 @@ def unix_s_of(message: Record) -> float:
     return datetime.fromisoformat(message["ts"]).timestamp()
 
 
-class History(files.Reader):
+class RecordedHistory(files.Reader):
     def __init__(self, state_dir: Path, since_s: float, until_s: float) -> None:
         super().__init__()
         self._state_dir, self._since_s, self._until_s = state_dir, since_s, until_s

@@ -41,7 +41,7 @@ def page(found: Findings) -> str:
     sentences += [f"<li>{text(each)}</li>" for each in summary(found)]
     sections = {
         "Summary": [f"<ul>{''.join(sentences)}</ul>"],
-        "History": [plots(series, found.config.playbook, found.actions)],
+        "RecordedHistory": [plots(series, found.config.playbook, found.actions)],
         "Coverage": [_coverage(camera, each, series) for camera, each in found.coverage.items()],
         "Events": list(_events(found)),
         "Incidents": list(_incidents(found)),

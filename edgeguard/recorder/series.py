@@ -1,4 +1,4 @@
-"""History thinned to what a plot can show, in the same memory however long it is."""
+"""RecordedHistory thinned to what a plot can show, in the same memory however long it is."""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -16,7 +16,7 @@ from edgeguard.reporting.mqtt import MqttLink
 from edgeguard.reporting.outbox import Outbox
 from edgeguard.reporting.results import RunIdentity
 from edgeguard.storage import records
-from edgeguard.storage.records import Letter
+from edgeguard.storage.records import OutboxMessage
 from edgeguard.storage.writer import StoreWriter
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class Broker:
                 self._unusable = f"Nothing is sent to the broker, since {error}."
                 log.error("%s", self._unusable)
 
-    def keep(self, letter: Letter) -> None:
+    def keep(self, letter: OutboxMessage) -> None:
         if self.config is not None:
             self._store.write(records.add_letter(letter))
             self._outbox.add(letter)

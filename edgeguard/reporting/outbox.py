@@ -9,7 +9,7 @@ from itertools import count
 
 from edgeguard.events import Report, alarm
 from edgeguard.storage import records
-from edgeguard.storage.records import Letter, Statement
+from edgeguard.storage.records import OutboxMessage, Statement
 
 # Least important first. A shed event is still in `edgeguard events`; a shed detection is nowhere.
 _KINDS = ("info", "warning", "detection", "critical")
@@ -18,12 +18,12 @@ _TELL_SHEDDING_EVERY_S = 600.0
 
 class Outbox:
     def __init__(
-        self, limit_bytes: int, left_over: Iterable[Letter], store: Callable[[Statement], None]
+        self, limit_bytes: int, left_over: Iterable[OutboxMessage], store: Callable[[Statement], None]
     ) -> None:
         self.limit_bytes, self._store = limit_bytes, store
         self._positions = count()
-        self._waiting: dict[str, deque[tuple[int, Letter]]] = {kind: deque() for kind in _KINDS}
-        self._in_flight: dict[str, tuple[int, Letter]] = {}
+        self._waiting: dict[str, deque[tuple[int, OutboxMessage]]] = {kind: deque() for kind in _KINDS}
+        self._in_flight: dict[str, tuple[int, OutboxMessage]] = {}
         self._size_bytes = 0
         self._shed: Counter[str] = Counter()
         self._told_s = float("-inf")
@@ -33,7 +33,7 @@ class Outbox:
     def __len__(self) -> int:
         return len(self._in_flight) + sum(map(len, self._waiting.values()))
 
-    def add(self, letter: Letter) -> None:
+    def add(self, letter: OutboxMessage) -> None:
         """The caller stores it first."""
         self._waiting[letter.kind].append((next(self._positions), letter))
         self._size_bytes += _size_bytes(letter)
@@ -42,7 +42,7 @@ class Outbox:
                 self._remove(waiting.popleft()[1])
                 self._shed[kind] += 1
 
-    def next_to_send(self) -> Letter | None:
+    def next_to_send(self) -> OutboxMessage | None:
         oldest = min(filter(None, self._waiting.values()), key=lambda each: each[0][0], default=None)
         if oldest is None:
             return None
@@ -69,10 +69,10 @@ class Outbox:
         message = f"The outbox was full, so {shed.total()} of the least important messages will not be sent."
         return alarm("outbox_full", message, shed=dict(shed), limit_bytes=self.limit_bytes)
 
-    def _remove(self, letter: Letter) -> None:
+    def _remove(self, letter: OutboxMessage) -> None:
         self._size_bytes -= _size_bytes(letter)
         self._store(records.remove_letter(letter.id))
 
 
-def _size_bytes(letter: Letter) -> int:
+def _size_bytes(letter: OutboxMessage) -> int:
     return len(letter.payload.encode())

@@ -25,7 +25,7 @@ class Span:
     blind: str | None = None
 
 
-class Letter(NamedTuple):
+class OutboxMessage(NamedTuple):
     """A message that is kept until the broker has it."""
 
     id: str
@@ -38,7 +38,7 @@ def add_event(event_id: str, unix_s: float, message: str) -> Statement:
     return "INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?)", (event_id, unix_s, message)
 
 
-def add_letter(letter: Letter) -> Statement:
+def add_letter(letter: OutboxMessage) -> Statement:
     return "INSERT OR IGNORE INTO outbox VALUES (NULL, ?, ?, ?, ?)", letter
 
 
@@ -84,9 +84,9 @@ def read_document(database: sqlite3.Connection, name: str) -> Any:
     return json.loads(row[0]) if row else None
 
 
-def read_letters(database: sqlite3.Connection) -> Iterator[Letter]:
+def read_letters(database: sqlite3.Connection) -> Iterator[OutboxMessage]:
     return map(
-        Letter._make, database.execute("SELECT id, kind, topic, message FROM outbox ORDER BY position")
+        OutboxMessage._make, database.execute("SELECT id, kind, topic, message FROM outbox ORDER BY position")
     )
 
 

@@ -5,27 +5,27 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from edgeguard.capture.messages import Captured
 from edgeguard.events import Report
+from edgeguard.ipc.camera_messages import Captured
+from edgeguard.ipc.ring import Ring
+from edgeguard.ipc.worker_messages import JobDone
 from edgeguard.pinning.revision import Revision
 from edgeguard.playbook.core import Playbook
 from edgeguard.playbook.observation import CameraView, Observation
 from edgeguard.readings import Reading
 from edgeguard.reporting import clock
 from edgeguard.reporting.results import FrameRecord, Inspection, RunIdentity
-from edgeguard.ring import Ring
-from edgeguard.supervisor.camera import CameraLink
+from edgeguard.supervisor.cameras.link import CameraLink
 from edgeguard.supervisor.child import end_all_children, until
-from edgeguard.supervisor.flow import FrameFlow, Ticket
-from edgeguard.supervisor.ledger import Ledger
-from edgeguard.supervisor.meters import CameraMeter, Timing, total_rates
+from edgeguard.supervisor.frames.flow import FrameFlow, Ticket
+from edgeguard.supervisor.frames.ledger import Ledger
+from edgeguard.supervisor.frames.meters import CameraMeter, Timing, total_rates
+from edgeguard.supervisor.frames.rings import make_rings
 from edgeguard.supervisor.pause import Pause
 from edgeguard.supervisor.pictures import Pictures
-from edgeguard.supervisor.pool import WorkerPool
-from edgeguard.supervisor.rings import make_rings
-from edgeguard.supervisor.worker import Lease, Worker
+from edgeguard.supervisor.workers.pool import WorkerPool
+from edgeguard.supervisor.workers.process import Lease, Worker
 from edgeguard.telemetry.process import with_worker
-from edgeguard.wire import JobDone
 
 _SHORTEST_WINDOW_S = 5.0
 _DRAIN_MARGIN_S = 30.0

@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from edgeguard.capture.messages import Encoded, EncodePicture, KeepPicture
 from edgeguard.config.schema import Config
 from edgeguard.errors import UserError
+from edgeguard.ipc.camera_messages import Encoded, EncodePicture, KeepPicture
+from edgeguard.ipc.ring import Ring
 from edgeguard.reporting.results import Inspection, detections_of
-from edgeguard.ring import Ring
 from edgeguard.supervisor.child import Child
-from edgeguard.supervisor.flow import FrameFlow, Ticket
+from edgeguard.supervisor.frames.flow import FrameFlow, Ticket
 
 FOLDER = "pictures"
 _FRAME_WITHIN_S = 5.0

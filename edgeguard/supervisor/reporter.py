@@ -19,7 +19,7 @@ from edgeguard.reporting.control import ControlServer
 from edgeguard.reporting.messages import Event, iso_utc
 from edgeguard.reporting.results import FrameRecord, Inspection, RunIdentity, result_message
 from edgeguard.storage import records
-from edgeguard.storage.records import Letter
+from edgeguard.storage.records import OutboxMessage
 from edgeguard.storage.writer import StoreWriter
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class Reporter:
         )
         payload = event.model_dump_json()
         # The letter first: if the power fails between the two, the event still reaches the broker.
-        self.broker.keep(Letter(event_id, report.severity, "events", payload))
+        self.broker.keep(OutboxMessage(event_id, report.severity, "events", payload))
         self.store.write(records.add_event(event_id, unix_s, payload))
         self.recorder.event(event)
         if self.exporter is not None:
@@ -114,7 +114,7 @@ class Reporter:
         payload, topic = result_message(self._run, frame).model_dump_json(), f"results/{frame.camera}"
         if is_kept:
             self.broker.keep(
-                Letter(f"{self._run.run_id}/{frame.camera}/{frame.seq}", "detection", topic, payload)
+                OutboxMessage(f"{self._run.run_id}/{frame.camera}/{frame.seq}", "detection", topic, payload)
             )
         elif is_sent:
             self.broker.send(topic, payload)

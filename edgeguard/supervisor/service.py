@@ -22,14 +22,14 @@ from edgeguard.reporting.systemd import Systemd
 from edgeguard.storage import records
 from edgeguard.storage.writer import StoreWriter
 from edgeguard.supervisor import tasks
-from edgeguard.supervisor.actions import Actions
-from edgeguard.supervisor.announcer import STOPPED, VANISHED, Announcer
 from edgeguard.supervisor.baselines import first_playbook, save_baselines
-from edgeguard.supervisor.ledger import unix_offset_s
+from edgeguard.supervisor.commands.actions import Actions
+from edgeguard.supervisor.commands.control_socket import Requests
+from edgeguard.supervisor.frames.ledger import unix_offset_s
 from edgeguard.supervisor.line import Line
 from edgeguard.supervisor.reporter import Reporter
-from edgeguard.supervisor.requests import Requests
-from edgeguard.supervisor.revisions import Revisions
+from edgeguard.supervisor.revisions.controller import Revisions
+from edgeguard.supervisor.status.announcer import STOPPED, VANISHED, Announcer
 from edgeguard.supervisor.timekeeping import Timekeeper
 from edgeguard.telemetry.sampler import Sampler
 from edgeguard.threads import in_thread

@@ -66,7 +66,7 @@ def _on_a_terminal(command: Sequence[str]) -> Iterator[int]:
         try:
             tty.setraw(theirs)
             process = subprocess.Popen(
-                [sys.executable, "-m", "edgeguard.telemetry.tether", *command],
+                [sys.executable, "-m", "edgeguard.ipc.exec_with_parent", *command],
                 stdin=subprocess.DEVNULL,
                 stdout=theirs,
                 stderr=theirs,

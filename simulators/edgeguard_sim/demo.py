@@ -15,7 +15,7 @@ import tomlkit
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from edgeguard.lifetime import die_with_parent
+from edgeguard.ipc.lifetime import die_with_parent
 from edgeguard_sim.demo_view import DemoView
 from edgeguard_sim.detectors import steer
 from edgeguard_sim.scenarios import Scenario

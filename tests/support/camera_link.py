@@ -5,10 +5,10 @@ import os
 import time
 
 from edgeguard.config.camera import CameraConfig
-from edgeguard.ring import Ring
-from edgeguard.supervisor.camera import CameraLink
-from edgeguard.supervisor.flow import FrameFlow
-from edgeguard.supervisor.timeline import Timeline
+from edgeguard.ipc.ring import Ring
+from edgeguard.supervisor.cameras.link import CameraLink
+from edgeguard.supervisor.frames.flow import FrameFlow
+from edgeguard.supervisor.frames.timeline import Timeline
 
 
 class Bench:

@@ -7,7 +7,7 @@ from unittest import mock
 
 from edgeguard.playbook.observation import Observation
 from edgeguard.readings import Reading
-from edgeguard.recorder.history import History
+from edgeguard.recorder.history import RecordedHistory
 from edgeguard.recorder.recorder import FlightRecorder
 from edgeguard.reporting.messages import Event, iso_utc
 
@@ -56,4 +56,4 @@ class Recording:
 
 
 def history(state_dir):
-    return History(state_dir, 0, float("inf"))
+    return RecordedHistory(state_dir, 0, float("inf"))

@@ -1,0 +1,45 @@
+"""What the supervisor and a worker say to each other. Times are on the shared monotonic clock."""
+
+from typing import Any, NamedTuple
+
+from edgeguard.ipc.ring import Ring
+from edgeguard.modelspec import Found, ModelInfo, ModelPin, ModelSpec
+
+
+class LoadModel(NamedTuple):
+    spec: ModelSpec
+    rings: list[Ring]
+    # Another worker is inspecting, and must not be crowded.
+    paced: bool
+    trial_limit_ms: float | None = None
+    pin: ModelPin | None = None
+
+
+class ModelReady(NamedTuple):
+    info: ModelInfo
+    warm_ms: float
+    trial_p95_ms: float | None
+    test_answer: tuple[tuple[float, ...], ...] | None
+
+
+class ModelFault(NamedTuple):
+    message: str
+    key: str
+    mismatch: dict[str, Any] | None = None
+
+
+class Job(NamedTuple):
+    frames: list[tuple[int, int]]  # the ring's descriptor, and the slot
+    start_by_s: float
+
+
+class JobDone(NamedTuple):
+    found: list[Found]
+    preprocess_ms: float
+    infer_ms: float
+    postprocess_ms: float
+    done_s: float
+
+
+class JobTooOld(NamedTuple):
+    pass

@@ -1,0 +1,119 @@
+"""Whether a camera can be read, gives its pinned mode, and can be put back."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any
+
+from edgeguard.capture.pins import RATE_TOLERANCE, Difference, setting_differences, tidy
+from edgeguard.capture.probe import probe
+from edgeguard.config.camera import CameraConfig
+from edgeguard.errors import UserError
+from edgeguard.setup.finding import Finding, fail, ok, warning
+
+PROBE_WITHIN_S = 15.0
+
+
+def describe(settings: Mapping[str, Any]) -> str:
+    rate = f" at {settings['fps']:g} FPS" if settings.get("fps") else ""
+    formats = "".join(f", {settings[key]}" for key in ("codec", "pixel_format") if key in settings)
+    return f"{settings['width']}×{settings['height']}{rate}{formats}"
+
+
+def check_idle_camera(name: str, camera: CameraConfig, locked: Mapping[str, Any]) -> Iterator[Finding]:
+    if "${" in camera.source:
+        yield warning(
+            f"Camera {name} was not tried, for want of its secret.", "Set the variable, and run again."
+        )
+        return
+    is_watched = not camera.loop and os.path.isdir(camera.source)  # noqa: PTH112 - Path's may raise
+    try:
+        # Looped, an empty folder says so at once.
+        settings = probe(replace(camera.request(name), loop=camera.loop or is_watched), PROBE_WITHIN_S)
+    except UserError as error:
+        if (is_watched or camera.triggered) and any(
+            sign in str(error) for sign in ("no images", "sent no frame")
+        ):
+            yield warning(
+                f"Camera {name} has no frame yet, so its size is unknown.", "Pass a part, and run again."
+            )
+        else:
+            yield fail(f"C{str(error)[1:].rstrip('.')}.", _how_to_reach(camera.source))
+        return
+    yield _judge_mode(name, camera, locked, settings)
+
+
+def check_running_camera(
+    name: str,
+    camera: CameraConfig,
+    locked: Mapping[str, Any],
+    state: Mapping[str, Any],
+    settings: Mapping[str, Any] | None,
+) -> Iterator[Finding]:
+    """From what the service says, since a second reader can take a camera from it."""
+    if state["state"] == "not_inspecting" and state["reason"] != "off_pin":
+        message = f"The service is not inspecting with camera {name}: {state['reason']}."
+        is_picture = state["reason"] in ("black", "frozen")
+        fix = "Check the lamp, the lens and the picture." if is_picture else _how_to_reach(camera.source)
+        yield fail(message, f"`edgeguard events` has the detail. {fix}")
+    elif settings:
+        yield _judge_mode(name, camera, locked, settings)
+    else:
+        yield warning(f"The service has not seen enough of camera {name} yet.", "Run again in a moment.")
+
+
+def check_restoring(name: str, camera: CameraConfig) -> Iterator[Finding]:
+    if camera.on_drift != "restore":
+        return
+    if camera.restore_command:
+        if shutil.which(program := camera.restore_command[0]) is None:
+            message = f"Camera {name} cannot be put back: {program} is missing or not executable."
+            yield fail(message, "Correct restore_command.")
+    elif camera.onvif_url:
+        if find_spec("onvif") is None:
+            yield fail(
+                f"Camera {name} cannot be put back: ONVIF's library is missing.", "Install the extra `onvif`."
+            )
+    elif camera.source.startswith("rtsp"):
+        fix = 'Set onvif_url or restore_command, or else on_drift = "adapt".'
+        yield warning(f"Nothing can put camera {name} back if it drifts.", fix)
+
+
+def _judge_mode(
+    name: str, camera: CameraConfig, locked: Mapping[str, Any], settings: Mapping[str, Any]
+) -> Finding:
+    pins = tidy(locked) | tidy({"width": camera.width, "height": camera.height, "fps": camera.fps})
+    sizes = ["{width}×{height}".format_map(each) for each in (pins, settings)]
+    found = [Difference("size", *sizes)] if sizes[0] != sizes[1] else []
+    if "fps" in pins and "fps" in settings and abs(settings["fps"] / pins["fps"] - 1) > RATE_TOLERANCE:
+        found.append(Difference("rate", f"{pins['fps']:g}", f"{settings['fps']:g}"))
+    found += setting_differences(pins, settings)
+    if not found:
+        return ok(f"Camera {name} gives {describe(settings)}, as pinned.")
+    fix = "Set the camera back. If the change was meant, edit the config and run `edgeguard pin`."
+    if camera.source.startswith("/dev/"):
+        fix += (
+            f" `v4l2-ctl -d {camera.source} --list-formats-ext` lists its modes; "
+            'large ones often need options = { fourcc = "MJPG" }.'
+        )
+    return fail(f"Camera {name} is off its pins: {'; '.join(f'its {each}' for each in found[:6])}.", fix)
+
+
+def _how_to_reach(source: str) -> str:
+    if source.startswith("/dev/"):
+        if not os.path.lexists(source):
+            return "Check its cable. `v4l2-ctl --list-devices` shows what is connected."
+        if not os.access(source, os.R_OK | os.W_OK):
+            return "Add this user to the group video, and log in again."
+        return (
+            f"`fuser -v {source}` shows what holds it. A USB camera's second device is often not for video."
+        )
+    if source.startswith("/"):
+        return "Check the path, and that this user may read it."
+    if source.startswith("gst:"):
+        return "Try the pipeline with gst-launch-1.0, with fakesink in place of appsink."
+    if source.startswith(("plugin:", "sim:")):
+        return "Check the plug-in's installation and its options."
+    return "Check the address, the path and the login, and that the camera allows one more client."

@@ -1,0 +1,187 @@
+"""Runs every check in turn. One that breaks is a finding, and the next runs all the same."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from edgeguard.config.loading import load_config
+from edgeguard.config.schema import Config
+from edgeguard.errors import NoAnswerError, NotRunningError, UserError
+from edgeguard.pinning.enforcing import Enforcer
+from edgeguard.pinning.lock import device_runtime, lock_path
+from edgeguard.pinning.revision import Revision, read_revision
+from edgeguard.setup import cameras, device, ladder, libraries
+from edgeguard.setup.broker import check_broker
+from edgeguard.setup.finding import Finding, fail, ok, warning
+from edgeguard.supervisor.revisions.preflight import check
+from edgeguard.telemetry.process import available_memory_bytes
+from edgeguard.units import format_size
+
+Check = Callable[[], Iterator[Finding]]
+# Sends a request to the running service.
+Ask = Callable[[str], dict[str, Any]]
+
+
+class Service(NamedTuple):
+    status: Mapping[str, Any]
+    camera_settings: Mapping[str, Any]
+
+    @property
+    def worker_bytes(self) -> int:
+        metrics = self.status.get("metrics") or {}
+        return sum(metrics.get(key) or 0 for key in ("rss_bytes", "gpu_memory_bytes"))
+
+
+class Doctor:
+    def __init__(self, path: Path, ask: Ask) -> None:
+        self._path, self._ask = path, ask
+        self._service: Service | None = None
+        # A service that does not answer may still hold the cameras and the GPU.
+        self._is_silent = False
+        self.is_config_broken = False
+        self.revision: Revision | None = None
+        self.telemetry: device.Telemetry | None = None
+        self.timings: dict[str, ladder.Timing] = {}
+
+    def examine(self) -> Iterator[tuple[str, Finding]]:
+        """Each finding, as it is made, with the name of its check."""
+        for name, run in self._checks():
+            try:
+                for finding in run():
+                    yield name, finding
+            except Exception as error:
+                yield (
+                    name,
+                    fail(f"This check broke: {error!r}", "Report this, with the file from --hardware."),
+                )
+
+    def _checks(self) -> Iterator[tuple[str, Check]]:
+        yield "config", self._read_config
+        revision = self.revision
+        config = revision.config if revision else None
+        yield "provider", partial(libraries.check_provider, config)
+        yield "opencv", partial(libraries.check_opencv, config)
+        yield "telemetry", partial(self._read_telemetry, config)
+        yield "clock", device.check_clock
+        if revision is None:
+            return
+        yield "disk", partial(device.check_disk, revision.config)
+        yield "broker", partial(check_broker, revision.config.mqtt)
+        yield "service", self._find_service
+        for name, camera in revision.config.cameras.items():
+            yield "camera", partial(self._try_camera, revision, name)
+            yield "camera", partial(cameras.check_restoring, name, camera)
+        yield "models", partial(self._try_models, revision)
+        yield "handover", partial(self._check_room, revision.config)
+        yield "pins", partial(self._check_pins, revision)
+
+    def _read_config(self) -> Iterator[Finding]:
+        self.is_config_broken = True
+        try:
+            self.revision = read_revision(self._path, needs_secrets=False, with_lock=False)
+            self.revision = read_revision(self._path, needs_secrets=False)
+        except UserError as error:
+            fix = "Correct it. Checks that depend on it are left out."
+            yield from (fail(line, fix) for line in str(error).splitlines())
+            return
+        self.is_config_broken = False
+        try:
+            load_config(self._path)
+        except UserError as error:  # a secret, which the service may have although this shell does not
+            fix = "Set it here. With sudo, the doctor reads the installed service's secrets."
+            yield from (warning(line, fix) for line in str(error).splitlines())
+        else:
+            yield ok(f"{self._path} can be read.")
+
+    def _read_telemetry(self, config: Config | None) -> Iterator[Finding]:
+        source = config.telemetry.source if config else "auto"
+        self.telemetry = device.read_telemetry(source)
+        yield from device.check_telemetry(source, self.telemetry)
+
+    def _find_service(self) -> Iterator[Finding]:
+        self._is_silent = True
+        try:
+            self._service = Service(self._ask("status"), self._ask("cameras"))
+        except NoAnswerError as error:
+            fix = "Run the doctor with sudo. If the service still does not answer, restart it."
+            yield fail(f"Cameras and models are left alone, since {error}.", fix)
+            return
+        except NotRunningError:
+            yield ok("The service is not running.")
+        else:
+            status = self._service.status
+            message = f"The service is {status['state']}. {status['message']}"
+            if status["state"] in ("healthy", "idle", "starting"):
+                yield ok(message)
+            else:
+                level = warning if status["state"] == "degraded" else fail
+                yield level(message, "`edgeguard events` shows what led to it.")
+        self._is_silent = False
+
+    def _try_camera(self, revision: Revision, name: str) -> Iterator[Finding]:
+        if self._is_silent:
+            return
+        camera = revision.config.cameras[name]
+        locked = revision.camera_pins(name) or {}
+        if self._service is None:
+            yield from cameras.check_idle_camera(name, camera, locked)
+        elif (state := self._service.status["cameras"].get(name)) is None:
+            # It may be one of the service's cameras, under a new name.
+            yield warning(f"Camera {name} is not in the running revision.", "Run `edgeguard apply`.")
+        else:
+            settings = self._service.camera_settings.get(name)
+            yield from cameras.check_running_camera(name, camera, locked, state, settings)
+
+    def _try_models(self, revision: Revision) -> Iterator[Finding]:
+        if self._is_silent:
+            return
+        config, service = revision.config, self._service
+        if service is not None and (why_not := _would_harm(config, service)):
+            yield warning(
+                f"The models were not tried: {why_not}.", "Run the doctor with the service stopped."
+            )
+            return
+        findings = asyncio.run(check(revision, timed=True))
+        self.timings = ladder.timings_in(findings)
+        for problem in findings.problems:
+            yield fail(problem, "Correct that file or setting.")
+        yield from ladder.check_ladder(config, self.timings, is_shared=service is not None)
+
+    def _check_room(self, config: Config) -> Iterator[Finding]:
+        running_bytes = self._service.worker_bytes if self._service else 0
+        yield from ladder.check_room(config, self.timings, available_memory_bytes(), running_bytes)
+
+    def _check_pins(self, revision: Revision) -> Iterator[Finding]:
+        """Cameras' and models' own pins are in their checks."""
+        lock, fix = revision.lock, "Run `edgeguard pin` while the line is good, and commit the lock file."
+        if lock is None:
+            yield warning(
+                f"There is no usable {lock_path(self._path)}, so weights and controls are unpinned.", fix
+            )
+            return
+        enforcer = Enforcer(lock)
+        reports = enforcer.runtime_seen(device_runtime(self.telemetry.reading)) if self.telemetry else []
+        for name, timing in self.timings.items():
+            reports += enforcer.model_loaded(name, timing.info)
+        for report in reports:
+            level = fail if report.severity == "critical" else warning
+            yield level(report.message, "Change it back, or check the results and run `edgeguard pin`.")
+        names = [f"camera {name}" for name in revision.config.cameras if name not in lock.cameras]
+        names += [f"model {model.name}" for model in revision.config.models if model.name not in lock.models]
+        if names:
+            yield warning(f"The lock file leaves out {', '.join(names)}.", fix)
+        elif not reports:
+            yield ok("The lock file covers every camera and model, and no version that was seen differs.")
+
+
+def _would_harm(config: Config, service: Service) -> str | None:
+    if service.status["state"] == "starting":
+        return "the service is still loading its own"
+    # Twice, since an Orin's GPU memory is in no figure that we can read.
+    needed_bytes = 2 * service.worker_bytes + config.inference.handover_margin_bytes
+    available_bytes = available_memory_bytes()
+    if available_bytes is not None and available_bytes < needed_bytes:
+        return f"only {format_size(available_bytes)} is available beside the running service"
+    return None

@@ -1,0 +1,191 @@
+"""Makes a first config from a camera and models, by trying them."""
+
+import asyncio
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from edgeguard.capture.probe import probe
+from edgeguard.config.camera import is_path_source
+from edgeguard.config.loading import ConfigFile, load_config
+from edgeguard.config.schema import Config
+from edgeguard.errors import UserError
+from edgeguard.pinning.lock import lock_path
+from edgeguard.pinning.revision import Contents, Revision
+from edgeguard.redaction import secret_spans
+from edgeguard.setup import ladder
+from edgeguard.setup.cameras import PROBE_WITHIN_S, check_restoring, describe
+from edgeguard.setup.draft import Section, config_text
+from edgeguard.setup.limits import latency_limit_ms, memory_limits
+from edgeguard.storage.atomic import write_atomically
+from edgeguard.supervisor.revisions.preflight import check
+from edgeguard.telemetry.process import available_memory_bytes
+from edgeguard.units import format_duration, format_size
+
+_CAMERA = "main"
+# Lets the draft be validated before the camera has been asked.
+_STAND_IN_SIZE = (1280, 720)
+_HEADING = (
+    "Written by `edgeguard init`. Paths are relative to this file.\n"
+    "The limits are from a short trial on a blank frame. Check them with `edgeguard report` after a shift."
+)
+
+
+@dataclass(frozen=True)
+class Wishes:
+    device: str
+    source: str
+    models: Sequence[Path]  # best first
+    size: tuple[int, int] | None
+    fps: float | None
+    triggered: bool
+    loop: bool
+    labels: Path | None
+    layout: str | None
+    input_size: tuple[int, int] | None
+    provider: str | None
+    mqtt_url: str | None
+
+
+def write_first_config(path: Path, wishes: Wishes, tell: Callable[[str], None]) -> None:
+    source, camera_secrets = _without_secrets(wishes.source, "CAMERA_PASSWORD")
+    mqtt_url, mqtt_secrets = _without_secrets(wishes.mqtt_url or "", "MQTT_PASSWORD")
+    os.environ.update(secrets := camera_secrets | mqtt_secrets)  # for the trial, which reads what is written
+    wishes = replace(wishes, source=source, mqtt_url=mqtt_url)
+
+    width, height = wishes.size or _STAND_IN_SIZE
+    mode = {"width": width, "height": height, "fps": wishes.fps}
+    mode |= _probe(_read(path, _sections(path, wishes, mode)).config, wishes, tell)
+    sections = _sections(path, wishes, mode)
+    tell("Loading and timing each model. A first TensorRT build takes about ten minutes.")
+    file = _read(path, sections)
+    timings = _time_models(file)
+    sections += _limit_sections(file.config, timings)
+    config = _read(path, sections).config
+    try:
+        write_atomically(path, config_text(_HEADING, sections))
+    except OSError as error:
+        raise UserError(f"{path} cannot be written: {error.strerror}") from None
+
+    for finding in (
+        *ladder.check_ladder(config, timings),
+        *ladder.check_room(config, timings, available_memory_bytes()),
+        *check_restoring(_CAMERA, config.cameras[_CAMERA]),
+    ):
+        tell(f"{finding.message} {finding.fix or ''}".strip())
+    tell(f"Wrote {path}.")
+    for name in secrets:
+        tell(f"It holds ${{{name}}} in place of the password: set {name} wherever edgeguard runs.")
+    if os.path.lexists(lock_path(path)):
+        tell(f"{lock_path(path)} is from the earlier config: run `edgeguard pin` again.")
+
+
+def _without_secrets(text: str, variable: str) -> tuple[str, dict[str, str]]:
+    secrets = {}
+    for number, (start, end) in reversed(list(enumerate(secret_spans(text), 1))):
+        name = variable if number == 1 else f"{variable}_{number}"
+        secrets[name], text = text[start:end], f"{text[:start]}${{{name}}}{text[end:]}"
+    return text, secrets
+
+
+def _read(path: Path, sections: Sequence[Section]) -> ConfigFile:
+    try:
+        return load_config(path, read=lambda _: config_text(_HEADING, sections))
+    except UserError as error:
+        raise _refusal(path, str(error).splitlines()) from None
+
+
+def _refusal(path: Path, problems: Sequence[str]) -> UserError:
+    """Without the file and line, which do not exist."""
+    causes = [problem.removeprefix(str(path)).partition(": ")[2] for problem in problems]
+    return UserError("\n".join([*causes, "Nothing was written."]))
+
+
+def _probe(config: Config, wishes: Wishes, tell: Callable[[str], None]) -> dict[str, Any]:
+    request = config.cameras[_CAMERA].request(_CAMERA)
+    if wishes.size is None:
+        request = replace(request, width=0, height=0)
+    try:
+        found = probe(request, PROBE_WITHIN_S)
+    except UserError as error:
+        if wishes.size is None:
+            raise UserError(f"{error}. To write the config without it, give --size.") from None
+        tell(f"The size is taken on trust, since {error}.")
+        return {}
+    tell(f"The camera gives {describe(found)}.")
+    if wishes.size not in (None, (found["width"], found["height"])):
+        tell("That is not the size asked for, which is pinned all the same: set the camera to it.")
+    fps = wishes.fps or (None if wishes.triggered else found.get("fps"))
+    size = {} if wishes.size else {"width": found["width"], "height": found["height"]}
+    return {**size, "fps": int(fps) if fps and fps % 1 == 0 else fps}
+
+
+def _time_models(file: ConfigFile) -> dict[str, ladder.Timing]:
+    findings = asyncio.run(check(Revision(file, None, Contents((), None, {})), timed=True))
+    if findings.problems:
+        raise _refusal(file.path, findings.problems)
+    return ladder.timings_in(findings)
+
+
+def _sections(path: Path, wishes: Wishes, mode: Mapping[str, Any]) -> list[Section]:
+    source = _from_config(path, Path(wishes.source)) if is_path_source(wishes.source) else wishes.source
+    sections = [
+        Section("[device]", {"id": wishes.device}, {"id": "this device's name in topics and messages"}),
+        Section(
+            f"[cameras.{_CAMERA}]",
+            {"source": source, **mode, "loop": wishes.loop or None, "triggered": wishes.triggered or None},
+            {"width": "the pin: every frame is checked against it"},
+            'onvif_url = "http://CAMERA"  (lets edgeguard put it back)'
+            if source.startswith("rtsp")
+            else None,
+        ),
+    ]
+    stems = [model.stem for model in wishes.models]
+    for rung, model in enumerate(wishes.models):
+        values = {
+            "name": model.stem if stems.count(model.stem) == 1 else f"{model.stem}-{rung + 1}",
+            "path": _from_config(path, model),
+            "labels": wishes.labels and _from_config(path, wishes.labels),
+            "layout": wishes.layout,
+            "input_size": wishes.input_size and list(wishes.input_size),
+        }
+        sections.append(
+            Section("[[models]]", values, {} if rung else {"[[models]]": "best first, lightest last"})
+        )
+    if wishes.provider:
+        sections.append(Section("[inference]", {"provider": wishes.provider}))
+    if wishes.mqtt_url:
+        sections.append(Section("[mqtt]", {"url": wishes.mqtt_url}))
+    return sections
+
+
+def _limit_sections(config: Config, timings: Mapping[str, ladder.Timing]) -> list[Section]:
+    best, largest_bytes = (
+        timings[config.models[0].name],
+        max(each.footprint_bytes for each in timings.values()),
+    )
+    memory = memory_limits(largest_bytes, available_memory_bytes(), config.inference.handover_margin_bytes)
+    return [
+        Section(
+            "[playbook.latency]",
+            {"p95_above": f"{latency_limit_ms(best.p95_ms, config.cameras[_CAMERA].fps)}ms", "for": "3m"},
+            {
+                "p95_above": f"the best model's P95 was {format_duration(best.p95_ms / 1000)}",
+                "for": "then the next lighter model takes over",
+            },
+        ),
+        Section(
+            "[playbook.memory]",
+            {"restart_above": f"{memory.restart_above_mb}MB", "alert_above": f"{memory.alert_above_mb}MB"},
+            {"restart_above": f"a fresh worker took {format_size(largest_bytes)}"},
+        ),
+    ]
+
+
+def _from_config(config_path: Path, given: Path) -> str:
+    """Relative if it lies in the config's folder, so that the folder can move. Links stay links."""
+    folder = config_path.absolute().parent
+    whole = Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 - Path's raises on an unknown user
+    return os.fspath(whole.relative_to(folder) if whole.is_relative_to(folder) else whole)

@@ -1,0 +1,1 @@
+"""Each camera as the supervisor sees it."""

@@ -1,0 +1,1 @@
+"""The way of a frame from capture to result, and the account of it."""

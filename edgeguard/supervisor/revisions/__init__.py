@@ -1,0 +1,1 @@
+"""Changes to the config of a running line."""

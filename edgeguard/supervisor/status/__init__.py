@@ -1,0 +1,1 @@
+"""How the line is doing, and the messages that say so."""

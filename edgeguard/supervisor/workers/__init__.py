@@ -1,0 +1,1 @@
+"""The worker processes, and which of them inspects."""
