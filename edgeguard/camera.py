@@ -37,12 +37,14 @@ class Frame:
     `frame_id` is the camera's own counter, if it has one: ids that it skips are reported as missed.
     `name`, such as a file's name or a part's serial number, is echoed in the result as `frame_name`.
     `predicted` marks a compressed stream's frames between key frames, which may repeat on a live scene.
+    `lost_before` counts the frames lost just before this one, where no `frame_id` shows them.
     """
 
     image: "NDArray[Any] | None"
     frame_id: int | None = None
     name: str | None = None
     predicted: bool = False
+    lost_before: int = 0
 
 
 class Camera(ABC):

@@ -21,10 +21,14 @@ EventKind = Literal[
     "camera_back",
     "camera_drift",
     "camera_restored",
+    "picture_drift",
+    "picture_restored",
     "pin_mismatch",
     "config_applied",
     "config_rejected",
     "config_rolled_back",
+    "probation_passed",
+    "product_selected",
     "command",
 ]
 AlarmReason = Literal[
@@ -41,6 +45,21 @@ AlarmReason = Literal[
     "prometheus_unavailable",
     "supervisor_stalled",
     "clock_stepped",
+    "state_lost",
+    "ledger_full",
+    "message_refused",
+    "image_changed",
+    "image_ignored",
+    "image_not_moved",
+    "journal_full",
+    "capture_replaced",
+    "argus_wedged",
+    "model_barred",
+    "worker_stuck",
+    "product_unavailable",
+    "records_lost",
+    "plc_unavailable",
+    "sparkplug_unavailable",
 ]
 
 
@@ -52,5 +71,5 @@ class Report:
     data: Mapping[str, Any] = field(default_factory=dict)
 
 
-def alarm(reason: AlarmReason, message: str, **evidence: Any) -> Report:
-    return Report("alarm", "critical", message, {"reason": reason, **evidence})
+def alarm(reason: AlarmReason, message: str, severity: Severity = "critical", /, **evidence: Any) -> Report:
+    return Report("alarm", severity, message, {"reason": reason, **evidence})

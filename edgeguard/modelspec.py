@@ -8,6 +8,8 @@ from typing import Any, Literal
 LayoutName = Literal["auto", "yolov5", "yolov8", "end2end", "yolox", "detr", "rtdetr"]
 ProviderName = Literal["auto", "tensorrt", "cuda", "cpu"]
 
+# x1, y1, x2, y2, in the frame's pixels
+Region = tuple[int, int, int, int]
 # x1, y1, x2, y2, score, class_id
 Row = tuple[float, float, float, float, float, int]
 
@@ -27,6 +29,7 @@ class ModelSpec:
     labels: Path | tuple[str, ...] | None = None
     input_size: tuple[int, int] | None = None  # width, height
     batch: int = 1
+    precision: Literal["file", "fp16"] = "file"
     provider: ProviderName = "auto"
     threads: int | None = None
     engine_cache_dir: Path | None = None

@@ -15,6 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from edgeguard.ipc.camera_messages import Captured
 from edgeguard.modelspec import Found
 from edgeguard.reporting.results import Inspection
+from edgeguard.station.rules import Verdict
 from edgeguard.storage import records
 from edgeguard.storage.coverage import stretches
 from edgeguard.storage.database import open_for_writing
@@ -31,7 +32,10 @@ SLOTS = 7
 MAX_AGE_S = 0.5
 SEAM_S = 0.051
 BOOT_UNIX_S = 1.7e9
-HEAVY, LIGHT = Inspection("heavy", None, Found([]), 1.0), Inspection("light", None, Found([]), 1.0, True)
+HEAVY, LIGHT = (
+    Inspection("heavy", None, Found([]), Verdict("clear"), 1.0),
+    Inspection("light", None, Found([]), Verdict("clear"), 1.0, True),
+)
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -20,6 +20,7 @@ from edgeguard.modelspec import Found
 from edgeguard.reporting.messages import Metrics, Status
 from edgeguard.reporting.prometheus import MAX_MODELS, MAX_SCRAPERS, Exporter
 from edgeguard.reporting.results import FrameRecord, Inspection
+from edgeguard.station.rules import Verdict
 from edgeguard_sim.fleet import SimulatedDevice
 from support.waiting import free_port, need, wait_for
 
@@ -43,7 +44,9 @@ def values(port, name, **labels):
 
 
 def frame(model="heavy", latency_ms=33.0, rows=(), lighter=False):
-    inspection = Inspection(model, None, Found(list(rows)), latency_ms, lighter)
+    inspection = Inspection(
+        model, None, Found(list(rows)), Verdict("detected" if rows else "clear"), latency_ms, lighter
+    )
     return FrameRecord("top", 0, time.monotonic() - 2, outcome=inspection)
 
 

@@ -1,6 +1,6 @@
 """What each code means. The generator fails on a code that has no entry."""
 
-from edgeguard.reporting.codes import BECAUSE
+from edgeguard.sentences.because import SENTENCES as BECAUSE
 
 STATES = {
     "offline": "Stopped, or the will",
@@ -24,6 +24,8 @@ REMEDY_REASONS = {
     "start": "The service was starting",
     "latency": "P95 was over its limit",
     "memory": "The worker was over its memory limit or about to be, or was slowed by its leak",
+    "overload": "Too many frames were being missed",
+    "provider": "The model ran on the CPU, and the GPU was tried again",
     "recovered": "The better model was due for another trial",
     "failed": "A model would not load, was off its pin, or kept failing",
     "crash": "The worker died, or gave an unusable answer",
@@ -47,11 +49,27 @@ ALARMS = {
     "prometheus_unavailable": "`prometheus.listen` cannot be served",
     "supervisor_stalled": "The supervisor itself did not run for two seconds or more",
     "clock_stepped": "The wall clock jumped, by `step_s`. Earlier times are by the old clock",
+    "state_lost": "The database or the state folder was deleted. A new one was made",
+    "ledger_full": "The ledger reached its size limit, so it covers less than `keep_for`",
+    "message_refused": "The broker will not take one message. It was set aside, and the others go on",
+    "image_changed": "A file in a watched folder changed after it had been inspected",
+    "image_ignored": "A file in a watched folder is not inspected",
+    "image_not_moved": "An inspected file could not be moved or deleted",
+    "journal_full": "A watched folder holds more inspected files than its journal can remember",
+    "capture_replaced": "A camera's process used too much memory, and was replaced",
+    "argus_wedged": "`nvargus-daemon` has stopped answering, so a CSI camera cannot open",
+    "model_barred": "A lighter model is never used, because of its labels or `max_escape_share`",
+    "worker_stuck": "A worker was killed, but its process has not ended",
+    "product_unavailable": "The product that was asked for is unknown or cannot load. The line is not ready",
+    "records_lost": "Part records were removed before the broker had them, or could not be written",
+    "plc_unavailable": "`plc.modbus` cannot be served",
+    "sparkplug_unavailable": "Sparkplug messages cannot be sent",
 }
 REVISION_REASONS = {
     "start": "The files had changed when the service started",
     "command": "Someone asked for it",
     "invalid": "The files, or a model, could not be used",
+    "worse_on_samples": "The revision did worse on the known samples than the one that runs",
     "rolled_back_before": "The files are those of a revision that was rolled back",
     "not_inspecting": "Inspection stopped during probation",
     "latency": "The latency limit was broken during probation, where it had held before",
@@ -66,6 +84,10 @@ ACTIONS = {
     "profile": "Reply with where the worker's time and memory go",
     "reset_baseline": "Learn afresh what is normal",
     "line_stopped": "Silence picture alarms, and pause probation. Inspection goes on",
+    "select_product": "Change to another product",
+    "trigger": "Begin a part",
+    "find_part": "Reply with the records of a part",
+    "picture": "Reply with a kept picture, as `jpeg_base64`",
     "line_running": "End `line_stopped` and `maintenance`",
     "maintenance": "Put no camera back for a time. Inspection goes on",
 }

@@ -11,7 +11,8 @@ from edgeguard.playbook.anomalies import AnomalyClass, Cause
 from edgeguard.reporting.codes import STATE_CODES, LostReason, MissReason, StatusReason
 from edgeguard.reporting.commands import ARGUMENTS, Command
 from edgeguard.reporting.event_data import EVENT_DATA, RemedyReason, RevisionReason
-from edgeguard.reporting.messages import Event, Metrics, Reply, Result, Status
+from edgeguard.reporting.messages import Event, Metrics, Reply, Status
+from edgeguard.reporting.result_message import Result
 from reference import meanings
 from reference.markdown import NOTICE, codes, table, type_words
 from reference.schemas import Schema, schema_of

@@ -7,7 +7,8 @@ from pydantic import BaseModel
 from edgeguard.config.schema import Config
 from edgeguard.reporting.commands import Command
 from edgeguard.reporting.event_data import EVENT_DATA
-from edgeguard.reporting.messages import Event, Metrics, Reply, Result, Status
+from edgeguard.reporting.messages import Event, Metrics, Reply, Status
+from edgeguard.reporting.result_message import Result
 
 Schema = dict[str, Any]
 

@@ -77,7 +77,7 @@ class Capture:
                 self._settings_due_s = now_s + _SETTINGS_EVERY_S
                 self._read_settings(camera)
             if frame is not None:
-                self._parent.send(self._take(camera, frame, now_s))
+                self._parent.send(self._take(camera, frame, now_s)._replace(lost_before=frame.lost_before))
                 if self._rate is not None and (rate := self._rate.frame(now_s)):
                     self._parent.send(rate)
             while camera.can_wait and len(self._free) < self._order.ring.slots:

@@ -10,8 +10,8 @@ from edgeguard.cli import arguments, client
 from edgeguard.cli.text import local_time, say
 from edgeguard.config.locating import locate
 from edgeguard.errors import NotRunningError, UserError
-from edgeguard.reporting.codes import BECAUSE
 from edgeguard.reporting.coverage import coverage_message
+from edgeguard.sentences.because import SENTENCES as BECAUSE
 from edgeguard.storage.coverage import stretches
 from edgeguard.storage.database import reading
 from edgeguard.storage.records import read_cameras, read_runs

@@ -21,6 +21,7 @@ from edgeguard.inference.drawing import draw
 from edgeguard.inference.load import load_detector
 from edgeguard.pinning.revision import read_revision
 from edgeguard.reporting.results import FrameRecord, Inspection, RunIdentity, result_message
+from edgeguard.station.rules import judge
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +66,8 @@ def _detect_all(file: ConfigFile, identity: RunIdentity, rung: int, args: argpar
                 record.captured_s = time.monotonic()
                 found = detect(detector, picture)
             latency_ms = (time.monotonic() - record.captured_s) * 1000
-            record.outcome = Inspection(spec.name, detector.info.labels, found, latency_ms)
+            verdict = judge(found, detector.info.labels, next(iter(file.config.cameras.values())))
+            record.outcome = Inspection(spec.name, detector.info.labels, found, verdict, latency_ms)
             if args.draw is not None:
                 stem = f"{seq:06d}-{Path(frame.name or args.input).stem}"
                 _save(args.draw / f"{stem}.jpg", draw(picture, found.rows, detector.info.labels))

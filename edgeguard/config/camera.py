@@ -9,14 +9,16 @@ from edgeguard.camera import CameraRequest
 from edgeguard.config.fields import (
     AnyCase,
     Expanded,
+    FilePath,
     Password,
     Pixels,
     Seconds,
-    Table,
     default,
     is_unexpanded,
     resolve_path,
 )
+from edgeguard.config.station import TriggerWindow
+from edgeguard.config.view import ViewConfig
 
 _STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "srt", "udp", "tcp")
 _SECRET_OPTION = re.compile(r"(?i)password|passphrase|passwd|secret|token|api_?key")
@@ -27,7 +29,7 @@ def is_path_source(source: str) -> bool:
     return not re.match(r"(?i)\s*(gst:|sim:|plugin:|[\w+]+://|\$\{)", source)
 
 
-class CameraConfig(Table):
+class CameraConfig(ViewConfig):
     source: Expanded = Field(
         repr=False,
         description="An RTSP or HTTP URL, `/dev/video0`, `gst:PIPELINE`, a video file, a folder of images, "
@@ -83,6 +85,21 @@ class CameraConfig(Table):
     )
     check_frozen: bool = Field(True, description="Treat a live camera that repeats one picture as lost.")
     frozen_after_s: Seconds = default("5s", "How long, and at least two key frames.", alias="frozen_after")
+    samples: FilePath | None = Field(
+        None,
+        description="Known pictures. `good/` holds the good ones, and every other subfolder bad ones.",
+    )
+    on_bad_picture: Annotated[Literal["reject", "warn", "off"], AnyCase] = Field(
+        "warn",
+        description="When a picture is unlike the reference that `pin` recorded. `reject`: the frame is not "
+        "inspected. `warn`: an event only.",
+    )
+    trigger_window_s: TriggerWindow | None = Field(
+        None,
+        alias="trigger_window",
+        description="When this camera's frame of a part comes, counted from the trigger, such as "
+        '`["-10ms", "80ms"]`. Default: from 0 to the deadline.',
+    )
     bit_depth: int = Field(16, ge=9, le=16, description="How many bits of a 16-bit frame are in use.")
     options: dict[str, Any] = Field(
         default_factory=dict,

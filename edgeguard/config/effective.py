@@ -8,11 +8,13 @@ from pydantic import BaseModel
 
 from edgeguard.config.layers import KeyPath, merge, value_at
 from edgeguard.config.loading import ConfigFile, dotted, origin
+from edgeguard.config.products import with_product
 from edgeguard.redaction import redact
 
 
 def effective_lines(file: ConfigFile) -> Iterator[str]:
-    written = merge(file.layers)
+    layers = with_product(file.layers, file.product)
+    written = merge(layers)
     for key, default in _settings(file.config, ()):
         value = value_at(written, key)
         value = default if value is None else value
@@ -20,7 +22,7 @@ def effective_lines(file: ConfigFile) -> Iterator[str]:
             value = file.config.state_dir
         if value is not None:
             text = redact(f"{dotted(key)} = {json.dumps(value, ensure_ascii=False, default=str)}")
-            yield f"{text:<60}  # {origin(file.layers, key) or 'default'}"
+            yield f"{text:<60}  # {origin(layers, key) or 'default'}"
 
 
 def _settings(table: BaseModel, above: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
@@ -28,7 +30,7 @@ def _settings(table: BaseModel, above: KeyPath) -> Iterator[tuple[KeyPath, Any]]
         key, value = (*above, info.alias or name), getattr(table, name)
         if isinstance(value, BaseModel):
             yield from _settings(value, key)
-        elif key in (("cameras",), ("models",)):
+        elif key in (("cameras",), ("models",), ("products",)):
             for part, member in value.items() if isinstance(value, dict) else enumerate(value):
                 yield from _settings(member, (*key, part))
         else:

@@ -31,12 +31,15 @@ class Layer:
     path: Path
     text: str = field(repr=False)
     tables: dict[str, Any] = field(repr=False)
+    # Where in the file these tables stand. A product's are under `products.NAME`.
+    prefix: tuple[str, ...] = ()
 
     def states(self, key: KeyPath) -> bool:
         return value_at(self.tables, key) is not None
 
     def line_of(self, key: KeyPath) -> int | None:
         """tomllib keeps no positions, so find the shortest start of the file that holds the key."""
+        key = (*self.prefix, *key)
         lines, word = self.text.split("\n"), next(part for part in reversed(key) if isinstance(part, str))
         numbers = [n for n, line in enumerate(lines, 1) if word in line and not line.lstrip().startswith("#")]
         for number in numbers[:_MAX_LINES_TRIED]:
@@ -153,7 +156,7 @@ def _rooted(key: tuple[str, ...], value: object, folder: Path) -> object:
         return [_rooted((*key, "path"), value[0], folder), *value[1:]]
     if not isinstance(value, str) or not value.strip() or value.startswith(("~", "${")):
         return value
-    is_path = key[-1] in ("path", "labels") or key[-1].endswith(("_dir", "_file"))
+    is_path = key[-1] in ("path", "labels", "samples", "move_to") or key[-1].endswith(("_dir", "_file"))
     if (key[0], key[-1]) == ("cameras", "source"):
         is_path = is_path_source(value)
     return os.fspath(folder / value) if is_path else value

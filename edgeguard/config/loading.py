@@ -1,16 +1,17 @@
 """Reads a config, and says where and why it is wrong."""
 
 import difflib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from edgeguard.config.fields import LoadContext, Table
-from edgeguard.config.layers import KeyPath, Layer, merge, read_layers, read_text
+from edgeguard.config.layers import KeyPath, Layer, merge, read_layers, read_text, value_at
 from edgeguard.config.outline import subtables, tables
+from edgeguard.config.products import PRODUCT_TABLES, product_names, tables_for, with_product
 from edgeguard.config.schema import Config
 from edgeguard.errors import UserError
 
@@ -31,9 +32,23 @@ class ConfigFile:
     path: Path
     config: Config
     layers: Sequence[Layer]
+    # The whole config under each product. `config` is one of them, if there are any.
+    products: Mapping[str, Config] = field(default_factory=dict)
+
+    @property
+    def product(self) -> str | None:
+        """None without `[products]`, where `device.product` is only a name."""
+        return self.config.device.product if self.products else None
+
+    def for_product(self, name: str) -> "ConfigFile":
+        return replace(self, config=self.products[name])
+
+    def every_product(self) -> list["ConfigFile"]:
+        """Without `[products]`, only this."""
+        return [self.for_product(name) for name in self.products] or [self]
 
     def problem(self, key: KeyPath, cause: str) -> str:
-        return _problem(self.layers, key, cause)
+        return _problem(with_product(self.layers, self.product), key, cause)
 
     def model_problem(self, rung: int, setting: str, cause: str) -> str:
         if setting == "path" and self.config.models[rung].path is None:
@@ -47,16 +62,25 @@ def load_config(
     path: Path, *, needs_secrets: bool = True, read: Callable[[Path], str] = read_text
 ) -> ConfigFile:
     layers = read_layers(path, read)
+    context = LoadContext(path.absolute().parent, needs_secrets)
+    products = {name: _validate(layers, name, context) for name in product_names(layers)}
+    if not products:
+        return ConfigFile(path, _validate(layers, None, context), layers)
+    first = value_at(merge(layers), ("device", "product")) or next(iter(products))
+    if not isinstance(first, str) or first not in products:
+        raise UserError(_problem(layers, ("device", "product"), f"should be one of {', '.join(products)}"))
+    return ConfigFile(path, products[first], layers, products)
+
+
+def _validate(layers: Sequence[Layer], product: str | None, context: LoadContext) -> Config:
     try:
-        config = Config.model_validate(
-            merge(layers), context=LoadContext(path.absolute().parent, needs_secrets)
-        )
+        return Config.model_validate(tables_for(layers, product), context=context)
     except ValidationError as error:
         # A typo makes one key unknown and another missing; the unknown one says more.
         found = sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        problems = [_problem(layers, each["loc"], _cause(each)) for each in found[:_MAX_PROBLEMS_SHOWN]]
+        stack = with_product(layers, product)
+        problems = [_problem(stack, each["loc"], _cause(each)) for each in found[:_MAX_PROBLEMS_SHOWN]]
         raise UserError("\n".join(problems)) from None
-    return ConfigFile(path, config, layers)
 
 
 def dotted(key: KeyPath) -> str:
@@ -77,11 +101,14 @@ def origin(layers: Sequence[Layer], key: KeyPath) -> str | None:
 def _problem(layers: Sequence[Layer], key: KeyPath, cause: str) -> str:
     key = [part for part in key if part != "[key]"]
     nearest = filter(None, (origin(layers, key[:depth]) for depth in range(len(key), 0, -1)))
-    return f"{next(nearest, layers[0].path)}: {dotted(key)}: {cause}"
+    prefix = next((layer.prefix for layer in layers if layer.states(key)), ())
+    return f"{next(nearest, layers[0].path)}: {dotted([*prefix, *key])}: {cause}"
 
 
 def _cause(error: ErrorDetails) -> str:
     kind, key = error["type"], error["loc"]
+    if kind == "extra_forbidden" and key[0] == "products":
+        return f"unknown key; a product has a number, and may change {', '.join(PRODUCT_TABLES)}"
     if kind == "extra_forbidden":
         return f"unknown key; {_hint(key)}"
     if kind == "missing":
@@ -107,7 +134,8 @@ def _hint(key: KeyPath) -> str:
 
 
 def _keys(table: type[Table]) -> list[str]:
-    return [info.alias or name for name, info in table.model_fields.items()]
+    fields = sorted(table.model_fields.items(), key=lambda each: not each[1].is_required())
+    return [info.alias or name for name, info in fields]
 
 
 def _keys_of_table(key: KeyPath) -> list[str]:

@@ -6,7 +6,12 @@ from typing import get_args
 from edgeguard.config.fields import Table
 from edgeguard.config.schema import Config
 
-_HEADERS = {"cameras": "[cameras.NAME]", "models": "[[models]]"}
+_HEADERS = {
+    "cameras": "[cameras.NAME]",
+    "models": "[[models]]",
+    "cameras.rules": "[cameras.NAME.rules.LABEL]",
+    "products": "[products.NAME]",
+}
 
 
 def subtables(table: type[Table]) -> dict[str, type[Table]]:

@@ -2,26 +2,28 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from edgeguard.config.camera import CameraConfig
 from edgeguard.config.fields import (
     AnyCase,
     Bytes,
     FilePath,
-    InputSize,
-    Labels,
     Seconds,
     Table,
     TopicLevel,
     default,
     optional_table,
 )
+from edgeguard.config.ladders import Ladder, ladders_of
+from edgeguard.config.models import ModelConfig
 from edgeguard.config.playbook import PlaybookConfig
 from edgeguard.config.reporting import MqttConfig, PrometheusConfig
-from edgeguard.modelspec import LayoutName, ModelSpec, ProviderName
+from edgeguard.config.sparkplug import SparkplugConfig
+from edgeguard.config.station import PlcConfig, StationConfig
+from edgeguard.modelspec import ModelSpec, ProviderName
 
 SERVICE_STATE_ROOT = Path("/var/lib/edgeguard")
 
@@ -42,40 +44,17 @@ class DeviceConfig(Table):
         description="Where events and the ledger are kept. Default: a folder named after `id` in systemd's "
         "state directory, else in `~/.local/state/edgeguard`.",
     )
-    product: str | None = Field(None, max_length=200, description="Echoed in status and results.")
+    product: str | None = Field(
+        None,
+        max_length=200,
+        description="Named in status and results. With `[products]`, the one for the first start.",
+    )
     keep_for_s: Seconds = default("90d", "How long events and the ledger are kept.", alias="keep_for")
     keep_pictures_bytes: Bytes | None = Field(
         None,
         alias="keep_pictures",
         description="Keep pictures of frames with detections, up to this size in all.",
     )
-
-
-class ModelConfig(Table):
-    name: str = Field(min_length=1, max_length=100, description="The rung's name in messages.")
-    path: FilePath | None = Field(None, description="The ONNX file. Optional with `detector`.")
-    detector: str | None = Field(None, description="A plug-in, as `module:function`.")
-    options: dict[str, Any] = Field(default_factory=dict, repr=False, description="Handed to the plug-in.")
-    layout: Annotated[LayoutName, AnyCase] = Field("auto", description="How to read the model's outputs.")
-    score_threshold: float = Field(0.25, ge=0, le=1, description="Weaker detections are dropped.")
-    iou_threshold: float = Field(
-        0.7, ge=0, le=1, description="Boxes of a class that overlap more are merged."
-    )
-    max_detections: int = Field(300, ge=1, le=10_000, description="A result with more is `truncated`.")
-    labels: Labels | None = Field(None, description="A list, or a file. Default: the model's metadata.")
-    input_size: InputSize | None = Field(
-        None, description="`640` or `[width, height]`, for a model with a dynamic input."
-    )
-    batch: int = Field(1, ge=1, le=64, description="Up to this many waiting frames run together.")
-    every_nth_frame: int = Field(
-        1, ge=1, le=1000, description="Inspect one frame in so many. The others are reported as `skipped`."
-    )
-
-    @model_validator(mode="after")
-    def _has_a_model(self) -> "ModelConfig":
-        if self.path is None and self.detector is None:
-            raise ValueError("needs `path`, or `detector` for a plug-in")
-        return self
 
 
 class InferenceConfig(Table):
@@ -117,6 +96,10 @@ class RevisionsConfig(Table):
     )
 
 
+class ProductConfig(Table):
+    number: int | None = Field(None, ge=1, le=65_535, description="The number by which the PLC asks for it.")
+
+
 class Config(Table):
     version: Literal[1] = Field(1, description="The format of this file.")
     extends: str | None = Field(None, description="A site-wide file, whose values hold unless stated here.")
@@ -129,24 +112,40 @@ class Config(Table):
     revisions: RevisionsConfig = optional_table()
     mqtt: MqttConfig | None = None
     prometheus: PrometheusConfig | None = None
+    sparkplug: SparkplugConfig | None = None
+    station: StationConfig | None = None
+    plc: PlcConfig | None = None
+    products: dict[TopicLevel, ProductConfig] = Field(default_factory=dict, max_length=64)
 
     @field_validator("models")
     @classmethod
-    def _names_differ(cls, models: list[ModelConfig]) -> list[ModelConfig]:
+    def _form_ladders(cls, models: list[ModelConfig], info: ValidationInfo) -> list[ModelConfig]:
         names = [model.name for model in models]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f'two models have the name "{twice}"')
+        if "cameras" in info.data:
+            ladders_of(models, info.data["cameras"])
         return models
+
+    @field_validator("products")
+    @classmethod
+    def _numbers_differ(cls, products: dict[str, ProductConfig]) -> dict[str, ProductConfig]:
+        numbers = [each.number for each in products.values() if each.number is not None]
+        if twice := next((number for number in numbers if numbers.count(number) > 1), None):
+            raise ValueError(f"two products have the number {twice}")
+        return products
+
+    @property
+    def ladders(self) -> list[Ladder]:
+        return ladders_of(self.models, self.cameras)
+
+    def ladder_of(self, camera: str) -> Ladder:
+        return next(ladder for ladder in self.ladders if camera in ladder.cameras)
 
     @property
     def state_dir(self) -> Path:
         return self.device.state_dir or default_state_dir(self.device.id)
 
-    def model_spec(self, rung: int) -> ModelSpec:
-        model = self.models[rung]
-        return ModelSpec(
-            **{key: value for key, value in model if key != "every_nth_frame"},
-            provider=self.inference.provider,
-            threads=self.inference.threads,
-            engine_cache_dir=self.state_dir / "engines",
-        )
+    def model_spec(self, place: int) -> ModelSpec:
+        inference = self.inference
+        return self.models[place].spec(inference.provider, inference.threads, self.state_dir / "engines")

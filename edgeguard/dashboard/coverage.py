@@ -7,7 +7,7 @@ from datetime import datetime, tzinfo
 from typing import NamedTuple
 
 from edgeguard.dashboard.inbound import Metrics, Status
-from edgeguard.reporting.codes import BECAUSE
+from edgeguard.sentences.because import SENTENCES as BECAUSE
 from edgeguard.storage.coverage import Verdict
 
 _SEAM_S = 0.05

@@ -63,7 +63,7 @@ def _prepare_jobs(
         while isinstance(job := parent.receive(), Heartbeat):
             parent.send(job)
         started_s = time.monotonic()
-        detector.prepare(lane, [rings[ring][slot] for ring, slot in job.frames])
+        detector.prepare(lane, [rings[ring][slot] for ring, slot, _ in job.frames])
         prepared.put((job, lane, (time.monotonic() - started_s) * 1000))
 
 

@@ -70,6 +70,7 @@ class Captured(NamedTuple):
     name: str | None = None
     brightness: float | None = None
     decode_ms: float | None = None
+    lost_before: int = 0
 
 
 class SettingsSeen(NamedTuple):

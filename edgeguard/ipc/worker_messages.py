@@ -1,9 +1,10 @@
 """What the supervisor and a worker say to each other. Times are on the shared monotonic clock."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from edgeguard.ipc.ring import Ring
-from edgeguard.modelspec import Found, ModelInfo, ModelPin, ModelSpec
+from edgeguard.modelspec import Found, ModelInfo, ModelPin, ModelSpec, Region
 
 
 class LoadModel(NamedTuple):
@@ -13,6 +14,8 @@ class LoadModel(NamedTuple):
     paced: bool
     trial_limit_ms: float | None = None
     pin: ModelPin | None = None
+    # The part of each ring's frames that is inspected, by the ring's descriptor. Default: all of it.
+    regions: Mapping[int, Region] = {}
 
 
 class ModelReady(NamedTuple):
@@ -29,7 +32,9 @@ class ModelFault(NamedTuple):
 
 
 class Job(NamedTuple):
-    frames: list[tuple[int, int]]  # the ring's descriptor, and the slot
+    frames: Sequence[
+        tuple[int, int, Region | None]
+    ]  # the ring's descriptor, the slot, and the part to inspect
     start_by_s: float
 
 

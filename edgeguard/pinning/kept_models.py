@@ -40,10 +40,11 @@ def keep_models(state_dir: Path, revision: Revision, also_wanted: Collection[str
     for folder in root.glob("*"):
         if folder.name.partition(".")[0] not in {*also_wanted, *hashes.values()}:
             shutil.rmtree(folder)
-    for model in revision.config.models:
-        digest = hashes.get(model.name)
-        if model.path is not None and digest is not None and not any(root.glob(f"{digest}.*")):
-            _copy(model.path, digest, root)
+    for product in revision.every_product():
+        for model in product.config.models:
+            digest = product.weights_sha256(model.name)
+            if model.path is not None and digest is not None and not any(root.glob(f"{digest}.*")):
+                _copy(model.path, digest, root)
 
 
 def _copy(path: Path, digest: str, root: Path) -> None:

@@ -29,6 +29,13 @@ class LockedModel(BaseModel):
         return ModelPin(self.sha256 and self.sha256.lower(), self.input_size, self.test_answer)
 
 
+class LockedProduct(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    cameras: dict[str, dict[str, Any]] = {}
+    models: dict[str, LockedModel] = {}
+
+
 class Lock(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -36,6 +43,12 @@ class Lock(BaseModel):
     runtime: dict[str, str] = {}
     cameras: dict[str, dict[str, Any]] = {}
     models: dict[str, LockedModel] = {}
+    # With `[products]`, each has its own cameras and models, in place of the two above.
+    products: dict[str, LockedProduct] | None = None
+
+    def for_product(self, name: str | None) -> "Lock":
+        own = (self.products or {}).get(name or "")
+        return self if own is None else self.model_copy(update=dict(own))
 
     def text(self) -> str:
         import tomlkit  # only `pin` pays for it

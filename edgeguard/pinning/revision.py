@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ class Contents:
 
     layers: tuple[str, ...]  # the device's own file first
     lock: str | None
-    model_sha256: Mapping[str, str]  # by rung
+    model_sha256: Mapping[str, str]  # by `weights_key`
 
     @property
     def id(self) -> str:
@@ -54,8 +55,22 @@ class Contents:
 @dataclass(frozen=True)
 class Revision:
     file: ConfigFile
-    lock: Lock | None
+    whole_lock: Lock | None
     contents: Contents
+
+    @property
+    def lock(self) -> Lock | None:
+        """The part that holds for this product."""
+        return self.whole_lock and self.whole_lock.for_product(self.file.product)
+
+    def for_product(self, name: str) -> "Revision":
+        return replace(self, file=self.file.for_product(name))
+
+    def every_product(self) -> list["Revision"]:
+        return [replace(self, file=file) for file in self.file.every_product()]
+
+    def weights_sha256(self, model: str) -> str | None:
+        return self.contents.model_sha256.get(weights_key(self.file, model))
 
     @property
     def config(self) -> Config:
@@ -71,7 +86,7 @@ class Revision:
     def rung_identity(self, rung: int) -> object:
         """Equal where one worker would serve both."""
         spec = self.config.model_spec(rung)
-        return spec, self.model_pin(rung), self.contents.model_sha256.get(spec.name)
+        return spec, self.model_pin(rung), self.weights_sha256(spec.name)
 
     @property
     def ladder_identity(self) -> list[object]:
@@ -91,16 +106,22 @@ def read_revision(path: Path, *, needs_secrets: bool = True, with_lock: bool = T
     lock_text = read_text(beside) if with_lock and os.path.lexists(beside) else None
     layers = tuple(seal(layer.text) for layer in file.layers)
     lock = None if lock_text is None else parse_lock(beside, lock_text)
-    return Revision(file, lock, Contents(layers, lock_text, hash_models(file.config)))
+    return Revision(file, lock, Contents(layers, lock_text, hash_models(file)))
 
 
-def hash_models(config: Config) -> dict[str, str]:
-    """A file that is missing has no entry. Its worker will say so."""
-    hashes = {}
-    for model in config.models:
-        with suppress(OSError, ValueError):
-            if model.path is not None and model.path.is_file():
-                hashes[model.name] = model_sha256(model.path)
+def weights_key(file: ConfigFile, model: str) -> str:
+    """Two products may each have a model of the same name."""
+    return model if file.product is None else f"{file.product}/{model}"
+
+
+def hash_models(file: ConfigFile) -> dict[str, str]:
+    """Those of every product. A file that is missing has no entry, and its worker will say so."""
+    hashes, sha256_of = {}, cache(model_sha256)
+    for each in file.every_product():
+        for model in each.config.models:
+            with suppress(OSError, ValueError):
+                if model.path is not None and model.path.is_file():
+                    hashes[weights_key(each, model.name)] = sha256_of(model.path)
     return hashes
 
 
@@ -120,13 +141,20 @@ def reread(path: Path, contents: Contents) -> Revision:
 def revive(path: Path, contents: Contents, kept_models: Mapping[str, Path]) -> Revision:
     """A stored revision, ready to run. `kept_models`, by hash, stand in for files that have changed."""
     stored = reread(path, contents)
+    on_disk = hash_models(stored.file)
+
+    def with_kept_models(file: ConfigFile) -> Config:
+        models = []
+        for model in file.config.models:
+            key = weights_key(file, model.name)
+            wanted = contents.model_sha256.get(key)
+            if wanted is not None and wanted != on_disk.get(key):
+                if wanted not in kept_models:
+                    raise UserError(f"{model.path} has changed, and no copy of the earlier file is kept")
+                model = model.model_copy(update={"path": kept_models[wanted]})
+            models.append(model)
+        return file.config.model_copy(update={"models": models})
+
     file = stored.file
-    on_disk, models = hash_models(file.config), []
-    for model in file.config.models:
-        wanted = contents.model_sha256.get(model.name)
-        if wanted is not None and wanted != on_disk.get(model.name):
-            if wanted not in kept_models:
-                raise UserError(f"{model.path} has changed, and no copy of the earlier file is kept")
-            model = model.model_copy(update={"path": kept_models[wanted]})
-        models.append(model)
-    return replace(stored, file=replace(file, config=file.config.model_copy(update={"models": models})))
+    products = {name: with_kept_models(file.for_product(name)) for name in file.products}
+    return replace(stored, file=replace(file, config=with_kept_models(file), products=products))

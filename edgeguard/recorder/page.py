@@ -15,7 +15,7 @@ from edgeguard.recorder.plots import WIDTH, plots, time_axis, x_of
 from edgeguard.recorder.rows import from_columns
 from edgeguard.recorder.series import Series
 from edgeguard.recorder.summary import summary
-from edgeguard.reporting.codes import BECAUSE
+from edgeguard.sentences.because import SENTENCES as BECAUSE
 from edgeguard.storage.coverage import Stretch
 from edgeguard.units import format_duration, format_size
 

@@ -13,6 +13,7 @@ STATE_CODES: dict[State, int] = {
 }
 
 LostReason = Literal["unreachable", "stalled", "ended", "crash", "black", "frozen"]
+PictureReason = Literal["blurred", "dark", "overexposed", "low_contrast", "blocked", "moved"]
 MissReason = Literal[
     "overload",
     "no_worker",
@@ -25,7 +26,10 @@ MissReason = Literal[
     "frozen",
     "kills_worker",
     "stopping",
+    "changeover",
+    PictureReason,
 ]
+PartReason = Literal[MissReason, "deadline", "missing_frame", "extra_frame"]
 StatusReason = (
     Literal[
         "stopped",
@@ -40,27 +44,3 @@ StatusReason = (
     | LostReason
     | MissReason
 )
-
-# Why a frame, or a stretch of time, went uninspected: the end of a sentence for an operator.
-BECAUSE: dict[str, str] = {
-    "overload": "the model could not keep up",
-    "no_worker": "no model was running",
-    "hang": "the model had stopped answering",
-    "off_pin": "the camera was off its pins",
-    "skipped": "this model inspects only some frames",
-    "camera_gap": "the camera's frames did not arrive",
-    "unreadable": "the picture could not be read",
-    "black": "the picture was black",
-    "frozen": "the picture was frozen",
-    "kills_worker": "the picture brought down each worker that tried it",
-    "stopping": "the service was stopping",
-    "unreachable": "the camera could not be reached",
-    "stalled": "the camera sent nothing",
-    "ended": "the source had ended",
-    "crash": "the camera's process had crashed",
-    "starting": "the service was starting",
-    "reopening": "the camera was being opened with new settings",
-    "service_down": "the service was not running",
-    "no_record": "nothing was recorded, as after a power cut or before the first start",
-    "no_parts": "no part came",
-}

@@ -10,12 +10,19 @@ from pydantic import BaseModel, Field
 from edgeguard.events import AlarmReason, EventKind
 from edgeguard.playbook.anomalies import AnomalyClass, Cause
 from edgeguard.playbook.decisions import Reason
-from edgeguard.reporting.codes import LostReason, MissReason
+from edgeguard.reporting.codes import LostReason, MissReason, PictureReason
 
 Remedy = Literal["restart_worker", "switch_model"]
 RemedyReason = Literal[Reason, "config"]
 RevisionReason = Literal[
-    "start", "command", "invalid", "rolled_back_before", "not_inspecting", "latency", "failed"
+    "start",
+    "command",
+    "invalid",
+    "worse_on_samples",
+    "rolled_back_before",
+    "not_inspecting",
+    "latency",
+    "failed",
 ]
 
 
@@ -109,6 +116,24 @@ class CameraPins(BaseModel):
     actual: dict[str, Any]
 
 
+class PictureDrift(BaseModel):
+    camera: str
+    cause: PictureReason
+    evidence: dict[str, Any] = Field(description="The picture's figures, beside those of the reference.")
+
+
+class ProbationPassed(BaseModel):
+    revision: str
+    product: str | None
+
+
+class ProductSelected(BaseModel):
+    product: str
+    from_: str | None = Field(alias="from")
+    who: str
+    not_ready_s: float = Field(description="How long the line was not ready.")
+
+
 class PinMismatch(BaseModel):
     what: str = Field(
         description="`sha256`, `input_size`, `test_answer`, `provider`, or a name in the lock's `[runtime]`."
@@ -152,9 +177,13 @@ EVENT_DATA: dict[EventKind, tuple[type[BaseModel], str]] = {
     "camera_back": (CameraBack, "It does again."),
     "camera_drift": (CameraPins, "A camera is off its pins."),
     "camera_restored": (CameraPins, "It is back on them."),
+    "picture_drift": (PictureDrift, "A camera's picture is unlike its reference, or is getting so."),
+    "picture_restored": (PictureDrift, "The picture is like its reference again."),
     "pin_mismatch": (PinMismatch, "A model, its provider or the runtime differs from the lock file."),
     "config_applied": (RevisionChange, "A new revision runs."),
     "config_rejected": (RevisionChange, "The files were not taken into use."),
     "config_rolled_back": (RevisionChange, "An earlier revision runs again."),
+    "probation_passed": (ProbationPassed, "A new revision has worked for the whole of its probation."),
+    "product_selected": (ProductSelected, "Another product is in use."),
     "command": (CommandAudit, "A command was carried out or refused."),
 }

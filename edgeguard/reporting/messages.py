@@ -1,12 +1,12 @@
 """The messages that edgeguard publishes."""
 
 from datetime import datetime, timezone
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
 from edgeguard.events import Severity
-from edgeguard.reporting.codes import MissReason, State, StatusReason
+from edgeguard.reporting.codes import State, StatusReason
 
 
 def iso_utc(unix_s: float) -> str:
@@ -18,9 +18,24 @@ class Message(BaseModel):
     ts: str = Field(description="When the message was made: ISO 8601, UTC.")
 
 
+_Coded = Annotated[
+    dict[str, Any] | None,
+    Field(description="`message` as `code` and `data`, for translating. Null where it has no code."),
+]
+
+
 class CameraStatus(BaseModel):
     state: State
     reason: StatusReason | None
+    model: str | None = None
+
+
+class StandingAlarm(BaseModel):
+    reason: str
+    severity: Severity
+    message: str
+    sentence: _Coded = None
+    since_ts: str
 
 
 class Status(Message):
@@ -29,7 +44,12 @@ class Status(Message):
     inspecting: bool
     reason: StatusReason | None = Field(description="Null when healthy.")
     message: str = Field(description="One sentence for an operator.")
-    cameras: dict[str, CameraStatus] = Field(description="Each camera's `state` and `reason`, by name.")
+    sentence: _Coded = None
+    since_ts: str | None = Field(None, description="When this state began. Null when offline.")
+    alarms: list[StandingAlarm] = Field(
+        [], description="Those that still stand: each `reason`, `severity`, `message` and `since_ts`."
+    )
+    cameras: dict[str, CameraStatus] = Field(description="Each camera's `state`, `reason` and `model`.")
     model: str | None = None
     provider: str | None = Field(None, description="`tensorrt`, `cuda`, `cpu` or `plugin`.")
     worker_pid: int | None = None
@@ -39,6 +59,13 @@ class Status(Message):
     models: list[str] = Field([], description="The ladder, best first.")
     rung: int | None = Field(None, description="The place of `model` in it, from 0.")
     held: bool = Field(False, description="`hold_model` is in force.")
+    held_until_ts: str | None = Field(None, description="When the hold ends.")
+    maintenance_until_ts: str | None = Field(None, description="When maintenance ends.")
+    metrics_every_s: float | None = Field(None, description="How often `metrics` is published.")
+    products: list[str] = Field([], description="The products that can be selected.")
+    sentences: dict[str, dict[str, Any]] = Field(
+        {}, description="The `code` and `data` of each text in `anomalies` and `notes`, by that text."
+    )
     commands: list[str] = Field([], description="The actions that are accepted over MQTT.")
     pinning: Literal["pinned", "partly_pinned", "unpinned"] | None = Field(
         None, description="Whether the lock file covers all, some or none of the cameras and models."
@@ -111,38 +138,12 @@ class Metrics(Throughput, Message):
     power_mode: str | None
 
 
-class Detection(BaseModel):
-    label: str
-    class_id: int
-    score: float
-    box: tuple[float, float, float, float]
-
-
-class Result(Message):
-    result: Literal["clear", "detected", "not_inspected"] = Field(description="Only `clear` is a good part.")
-    reason: MissReason | None = Field(description="Why the frame was not inspected.")
-    camera: str
-    run_id: str
-    seq: int = Field(description="Counts this camera's frames from 0, without gap or repeat in a run.")
-    camera_frame_id: int | None = Field(description="The camera's own count, if it has one.")
-    frame_name: str | None = Field(description="An image's file name, or what a camera plug-in gave.")
-    captured_ts: str | None = Field(description="Null for a frame that never arrived.")
-    model: str | None
-    product: str | None
-    config_revision: str
-    latency_ms: float | None
-    age_ms: float | None
-    truncated: bool = Field(description="There were more than `max_detections`.")
-    detections: list[Detection] = Field(
-        description="Each `label`, `class_id`, `score` and `box`: `[x1, y1, x2, y2]` in pinned pixels."
-    )
-
-
 class Event(Message):
     id: str = Field(description="Unique for ever. A repeat has the same one.")
     kind: str
     severity: Severity
     message: str = Field(description="One sentence for an operator.")
+    sentence: _Coded = None
     clock_synced: bool | None
     data: dict[str, Any]
 
@@ -151,4 +152,5 @@ class Reply(Message):
     id: str | None = Field(description="The command's. Null if that could not be read.")
     ok: bool
     message: str = Field(description="What was done, or why not.")
+    sentence: _Coded = None
     data: dict[str, Any] = Field({}, description="The picture for `snapshot`, the findings for `profile`.")

@@ -98,7 +98,7 @@ class Exporter:
             self._missed.labels(frame.camera, outcome).inc()
             return
         model = self._model_label(outcome.model)
-        self._inspected.labels(frame.camera, model, "detected" if outcome.found.rows else "clear").inc()
+        self._inspected.labels(frame.camera, model, outcome.verdict.result).inc()
         self._latency.labels(frame.camera, model).observe(outcome.latency_ms / 1000)
         if outcome.lighter:
             self._lighter.labels(frame.camera).inc()

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from edgeguard.modelspec import Found
 from edgeguard.reporting.codes import MissReason
-from edgeguard.reporting.messages import Result, iso_utc
+from edgeguard.reporting.messages import iso_utc
+from edgeguard.reporting.result_message import Result
+from edgeguard.station.rules import Verdict, label_of
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Inspection:
     model: str
     labels: tuple[str, ...] | None
     found: Found
+    verdict: Verdict
     latency_ms: float
     lighter: bool = False
     # A worker on its way out finishes its frames under the revision that it was loaded for.
@@ -47,7 +50,7 @@ def result_message(run: RunIdentity, frame: FrameRecord) -> Result:
         {
             **vars((inspection and inspection.run) or run),
             "ts": iso_utc(now_unix_s),
-            "result": ("detected" if detections else "clear") if inspection else "not_inspected",
+            "result": inspection.verdict.result if inspection else "not_inspected",
             "reason": None if inspection else frame.outcome,
             "camera": frame.camera,
             "seq": frame.seq,
@@ -64,10 +67,9 @@ def result_message(run: RunIdentity, frame: FrameRecord) -> Result:
 
 
 def detections_of(inspection: Inspection) -> list[dict[str, object]]:
-    labels = inspection.labels or ()
     return [
         {
-            "label": labels[class_id] if class_id < len(labels) else str(class_id),
+            "label": label_of(class_id, inspection.labels),
             "class_id": class_id,
             "score": round(score, 4),
             "box": (round(x1, 1), round(y1, 1), round(x2, 1), round(y2, 1)),

@@ -15,6 +15,7 @@ from edgeguard.playbook.observation import CameraView, Observation
 from edgeguard.readings import Reading
 from edgeguard.reporting import clock
 from edgeguard.reporting.results import FrameRecord, Inspection, RunIdentity
+from edgeguard.station.rules import judge
 from edgeguard.supervisor.cameras.link import CameraLink
 from edgeguard.supervisor.child import end_all_children, until
 from edgeguard.supervisor.frames.flow import FrameFlow, Ticket
@@ -232,7 +233,10 @@ class Line:
             self._on_change()
         for ticket, found in zip(lease.tickets, done.found, strict=True):
             began_s = time.monotonic()
-            inspection = Inspection(worker.name, worker.info.labels, found, latency_ms, worker.rung > 0, run)
+            verdict = judge(found, worker.info.labels, self._links[ticket.camera].config)
+            inspection = Inspection(
+                worker.name, worker.info.labels, found, verdict, latency_ms, worker.rung > 0, run
+            )
             self.pictures.offer(ticket, inspection)
             self.flow.settle(ticket, inspection)
             now_s = time.monotonic()

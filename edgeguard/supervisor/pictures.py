@@ -62,7 +62,7 @@ class Pictures:
         wanted, limit_bytes = self._wanted.get(ticket.camera), self.config.device.keep_pictures_bytes
         wanted = None if wanted is None or wanted.done() else wanted
         keep = None
-        if limit_bytes is not None and inspection.found.rows and inspection.run is not None:
+        if limit_bytes is not None and inspection.verdict.result == "detected" and inspection.run is not None:
             name = f"{inspection.run.run_id}-{ticket.camera[:60]}-{ticket.seq:09d}.jpg"
             keep = KeepPicture(self.config.state_dir / FOLDER / name, limit_bytes)
         if wanted is None and keep is None:

@@ -18,6 +18,7 @@ from edgeguard.reporting.commands import Command, Refusal
 from edgeguard.reporting.control import ControlServer
 from edgeguard.reporting.messages import Event, iso_utc
 from edgeguard.reporting.results import FrameRecord, Inspection, RunIdentity, result_message
+from edgeguard.sentences import as_data
 from edgeguard.storage import records
 from edgeguard.storage.records import OutboxMessage
 from edgeguard.storage.writer import StoreWriter
@@ -86,6 +87,7 @@ class Reporter:
             device=self._run.device,
             ts=iso_utc(unix_s),
             id=event_id,
+            sentence=as_data(report.message),
             clock_synced=clock.is_synced(),
         )
         payload = event.model_dump_json()
@@ -103,7 +105,7 @@ class Reporter:
             self.broker.config,
             frame.outcome if isinstance(frame.outcome, Inspection) else None,
         )
-        has_detections = inspection is not None and bool(inspection.found.rows)
+        has_detections = inspection is not None and inspection.verdict.result == "detected"
         is_clear = inspection is not None and not has_detections
         is_kept = mqtt is not None and mqtt.keep_detections and has_detections
         is_sent = mqtt is not None and (

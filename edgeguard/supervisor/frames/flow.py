@@ -37,7 +37,7 @@ class CameraQueue:
     waiting: deque[Ticket] = field(default_factory=deque)
     # Every frame whose result is not out yet, in order. `timeout` bounds how long the first can stay.
     unreported: deque[Ticket] = field(default_factory=deque)
-    last_numbered: tuple[int, float] | None = None  # the camera's id, and when
+    last_frame: Captured | None = None
     usable_frames: int = 0
 
 
@@ -152,14 +152,15 @@ class FrameFlow:
         return sum(len(queue.unreported) for queue in self._turns)
 
     def _admit_gap(self, queue: CameraQueue, frame: Captured) -> None:
-        before = queue.last_numbered
-        queue.last_numbered = None if frame.frame_id is None else (frame.frame_id, frame.captured_s)
-        if before is None or frame.frame_id is None or frame.frame_id - before[0] > _LONGEST_ID_GAP:
+        before, queue.last_frame = queue.last_frame, frame
+        if before is None:
             return
-        steps = frame.frame_id - before[0]
-        for step in range(1, steps):
-            at_s = before[1] + (frame.captured_s - before[1]) * step / steps
-            self.settle(self._issue(queue, None, at_s, before[0] + step), "camera_gap")
+        last_id = None if frame.frame_id is None else before.frame_id
+        lost = frame.lost_before if last_id is None else (frame.frame_id or 0) - last_id - 1
+        for step in range(1, lost + 1 if lost < _LONGEST_ID_GAP else 0):
+            at_s = before.captured_s + (frame.captured_s - before.captured_s) * step / (lost + 1)
+            frame_id = None if last_id is None else last_id + step
+            self.settle(self._issue(queue, None, at_s, frame_id), "camera_gap")
 
     def _issue(
         self, queue: CameraQueue, captured_s: float | None, at_s: float, frame_id: int | None

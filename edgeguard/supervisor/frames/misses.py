@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from edgeguard.events import Report
-from edgeguard.reporting.codes import BECAUSE
 from edgeguard.reporting.messages import iso_utc
+from edgeguard.sentences.because import SENTENCES as BECAUSE
 
 _FIRST_HOLD_S = 1.0
 _LONGEST_HOLD_S = 60.0

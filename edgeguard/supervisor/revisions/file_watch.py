@@ -54,11 +54,11 @@ class FileWatch:
             on_disk = read_revision(self._path)
         except UserError as error:
             edit = f"The config file is broken, and the last good revision runs: {one_line(error)}."
-            return edit, hash_models(running.config)
+            return edit, hash_models(running.file)
         if on_disk.contents.id == running.contents.id and on_disk.config == running.config:
             return None, dict(on_disk.contents.model_sha256)
         edit = "The files have an edit that is not in use; `edgeguard apply` would try it."
-        return None if on_disk.contents.id == running.contents.id else edit, hash_models(running.config)
+        return None if on_disk.contents.id == running.contents.id else edit, hash_models(running.file)
 
     def _hold_to_pins(self, running: Revision, hashes: dict[str, str]) -> None:
         pool = self._line.pool

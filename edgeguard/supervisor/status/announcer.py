@@ -11,7 +11,7 @@ from edgeguard.reporting import clock
 from edgeguard.reporting.codes import STATE_CODES
 from edgeguard.reporting.messages import Metrics, Status, iso_utc
 from edgeguard.reporting.systemd import Systemd
-from edgeguard.supervisor import meters
+from edgeguard.supervisor.frames import meters
 from edgeguard.supervisor.line import Line
 from edgeguard.supervisor.reporter import Reporter
 from edgeguard.supervisor.revisions.controller import Revisions

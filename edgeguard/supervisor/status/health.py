@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from edgeguard.reporting.codes import BECAUSE, State
+from edgeguard.reporting.codes import State
+from edgeguard.sentences.because import SENTENCES as BECAUSE
 from edgeguard.supervisor.cameras.link import CameraLink
 from edgeguard.supervisor.line import Line
 

@@ -81,7 +81,7 @@ class Worker:
             if is_idle:
                 self.busy_since_s, self.stack_asked_s = now_s, None
             self.leases.append(Lease(tickets, now_s))
-            frames = [(flow.queues[each.camera].ring_fd, each.slot or 0) for each in tickets]
+            frames = [(flow.queues[each.camera].ring_fd, each.slot or 0, None) for each in tickets]
             self.child.send(Job(frames, min(each.at_s for each in tickets) + flow.max_age_s))
 
     def take_back(self, flow: FrameFlow) -> None:
