@@ -14,15 +14,18 @@ from urllib.parse import urlencode
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from edgeguard.config.loading import load_config
 from edgeguard.errors import UserError
 from edgeguard.events import Report
 from edgeguard.modelspec import Found
 from edgeguard.reporting.messages import Metrics, Status
 from edgeguard.reporting.prometheus import MAX_MODELS, MAX_SCRAPERS, Exporter
-from edgeguard.reporting.results import FrameRecord, Inspection
+from edgeguard.reporting.prometheus_sink import PrometheusSink
+from edgeguard.reporting.results import FrameRecord, Inspection, RunIdentity
 from edgeguard.station.rules import Verdict
 from edgeguard_sim.fleet import SimulatedDevice
-from support.waiting import free_port, need, wait_for
+from support.configs import SMALLEST
+from support.waiting import free_port, is_listening, need, wait_for
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 ALERTS = DEPLOY / "prometheus/alerts.yml"
@@ -133,6 +136,26 @@ def test_a_bad_or_taken_address_is_explained_and_stopping_frees_it(exporter, por
     exporter.stop()
     exporter.start()
     assert values(port, "frames_by_lighter_model_total") == [0, 0]
+
+
+def test_the_sink_follows_the_config_and_takes_its_address_when_that_comes_free(exporter, port, write):
+    def configure(table):
+        config = load_config(write(f"{SMALLEST}{table}"), needs_secrets=False).config
+        sink.configure(config, RunIdentity(DEVICE, None, "r1"))
+
+    raised, other_port = [], free_port()
+    with closing(PrometheusSink(raised.append)) as sink:
+        configure(f'[prometheus]\nlisten = "127.0.0.1:{port}"')
+        sink.result(frame())
+        sink.tick(100)
+        assert list(sink.alarms) == raised and "already in use" in raised[0].message
+        exporter.stop()
+        sink.tick(200)
+        assert (len(raised), sink.alarms, values(port, "frame_age_seconds_count")) == (1, [], [1])
+        configure(f'[prometheus]\nlisten = "127.0.0.1:{other_port}"')
+        assert is_listening(other_port) and not is_listening(port) and sink.wants_metrics_each_second
+        configure("")
+        assert not is_listening(other_port) and not sink.wants_metrics_each_second
 
 
 def test_it_loads_nothing_that_the_supervisor_must_not():

@@ -17,7 +17,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from edgeguard.errors import UserError
 from edgeguard.events import EventKind, Report, Severity
 from edgeguard.reporting.codes import STATE_CODES, MissReason
-from edgeguard.reporting.messages import Metrics, Status
+from edgeguard.reporting.messages import Event, Metrics, Status
 from edgeguard.reporting.results import FrameRecord, Inspection
 
 _BUCKETS_S = (
@@ -105,7 +105,7 @@ class Exporter:
         if frame.captured_s is not None:
             self._age.labels(frame.camera).observe(time.monotonic() - frame.captured_s)
 
-    def event(self, report: Report) -> None:
+    def event(self, report: Report | Event) -> None:
         self._events.labels(report.kind, report.severity).inc()
 
     def update(self, status: Status, metrics: Metrics) -> None:

@@ -1,0 +1,5 @@
+"""The exporter for Prometheus."""
+
+SENTENCES = {
+    "unavailable": "Prometheus metrics are not served: {why}.",
+}
