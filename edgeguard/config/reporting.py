@@ -29,6 +29,10 @@ Action = Literal[
     "line_stopped",
     "line_running",
     "maintenance",
+    "select_product",
+    "trigger",
+    "find_part",
+    "picture",
 ]
 
 
@@ -41,10 +45,17 @@ class MqttConfig(Table):
         None, description="This device's certificate, if the broker asks for one."
     )
     key_file: FilePath | None = Field(None, description="Its private key, unless that is in `cert_file`.")
+    client_id: Expanded | None = Field(
+        None,
+        min_length=1,
+        max_length=256,
+        description="For a broker that checks client ids. No other client may use it. "
+        "Default: the device's id with a random ending.",
+    )
     prefix: TopicPrefix = Field("edgeguard", description="Topics are `PREFIX/DEVICE_ID/…`.")
     keepalive_s: Seconds = default(
         "5s",
-        "The broker sends the will after one and a half of these in silence.",
+        "If the device is silent for 1.5 times this long, the broker marks it offline.",
         alias="keepalive",
         le=65_535,
     )
@@ -57,7 +68,7 @@ class MqttConfig(Table):
     )
     outbox_limit_bytes: Bytes = default(
         "8MB",
-        "The most that waits for the broker. Past it the least important is shed.",
+        "The most that waits for the broker. Beyond it, the least important messages are dropped.",
         alias="outbox_limit",
     )
     commands: list[Annotated[Action, AnyCase]] = Field(

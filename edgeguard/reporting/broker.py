@@ -28,6 +28,7 @@ _CONNECTION_KEYS = {
     "ca_file",
     "cert_file",
     "key_file",
+    "client_id",
     "prefix",
     "keepalive_s",
 }

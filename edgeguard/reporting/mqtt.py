@@ -47,7 +47,9 @@ class MqttLink:
         self._root, self._url = f"{config.prefix}/{device}", config.url
         self._outbox, self._will, self._wake = outbox, will, wake
         # The random part keeps two devices with one id from knocking each other off.
-        self._client = client = make_client(config, f"edgeguard-{device}-{uuid.uuid4().hex[:8]}")
+        self._client = client = make_client(
+            config, config.client_id or f"edgeguard-{device}-{uuid.uuid4().hex[:8]}"
+        )
         client.reconnect_delay_set(min_delay=1, max_delay=4)
         client.on_pre_connect, client.on_connect = self._on_pre_connect, self._on_connect
         client.on_connect_fail = lambda *_: self._on_trouble(explain(sys.exc_info()[1]))
