@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import get_args
 
 from edgeguard.cli import arguments, client
+from edgeguard.cli.part_text import part_line
 from edgeguard.cli.text import say
 from edgeguard.config.locating import locate
 from edgeguard.config.reporting import Action
 from edgeguard.errors import UserError
 from edgeguard.reporting.commands import parse_command
 
-_KEYS = ("model", "camera", "for")
+_KEYS = ("model", "camera", "for", "product", "part_id", "record", "kind")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,11 +28,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "pairs", nargs="*", metavar="KEY=VALUE", help="another way to write the options below"
     )
     parser.add_argument("--model", metavar="NAME", help="for hold_model")
-    parser.add_argument("--camera", metavar="NAME", help="for snapshot; default: the first")
+    parser.add_argument("--camera", metavar="NAME", help="for snapshot and picture; default: the first")
+    parser.add_argument("--product", metavar="NAME", help="for select_product")
+    parser.add_argument("--part-id", metavar="ID", help="for trigger, find_part and picture")
+    parser.add_argument("--record", metavar="ID", help="for picture: the id of a part's record")
+    parser.add_argument("--kind", metavar="KIND", help="for picture: reference or drift")
     parser.add_argument(
         "--for", metavar="D", help="for hold_model and maintenance (default: 1h), and profile (5s)"
     )
-    parser.add_argument("--output", type=Path, metavar="FILE", help="for snapshot; default: snapshot-SEQ.jpg")
+    parser.add_argument(
+        "--output", type=Path, metavar="FILE", help="for snapshot and picture; default: ACTION-SEQ.jpg"
+    )
     arguments.add_json(parser)
 
 
@@ -40,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     for pair in args.pairs:
         key, _, value = pair.partition("=")
         if key not in _KEYS or not value:
-            raise UserError(f'"{pair}" should be like model=NAME, camera=NAME or for=30m')
+            raise UserError(f'"{pair}" should be like model=NAME, product=NAME, part_id=ID or for=30m')
         command[key] = value
     command["action"] = args.action
     parse_command(json.dumps(command))
@@ -50,13 +57,15 @@ def run(args: argparse.Namespace) -> int:
     if not reply["ok"]:
         raise UserError(reply["message"])
     written = [reply["data"].get(key) for key in ("file", "flame_graph")]
-    if args.action == "snapshot" and (args.output or not args.json):
-        written = [args.output or Path(f"snapshot-{reply['data']['seq']}.jpg")]
+    if args.action in ("snapshot", "picture") and (args.output or not args.json):
+        which = command.get("kind") or reply["data"]["seq"]
+        written = [args.output or Path(f"{args.action}-{which}.jpg")]
         try:
             written[0].write_bytes(base64.b64decode(reply["data"]["jpeg_base64"]))
         except OSError as error:
             raise UserError(f"{written[0]} cannot be written: {error.strerror}") from None
     if not args.json:
-        for line in (reply["message"], *filter(None, written)):
+        parts = map(part_line, reply["data"].get("parts", ()))
+        for line in (reply["message"], *parts, *filter(None, written)):
             say(str(line))
     return 0

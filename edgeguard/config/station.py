@@ -1,11 +1,14 @@
 """The `[station]` and `[plc]` tables."""
 
+import ipaddress
 import re
+from collections.abc import Mapping
+from datetime import time
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
-from edgeguard.config.fields import AnyCase, Seconds, Table
+from edgeguard.config.fields import AnyCase, Bytes, Seconds, Table, default
 from edgeguard.units import parse_duration_s
 
 
@@ -32,15 +35,153 @@ TriggerWindow = Annotated[
 ]
 
 
+def _time_of_day(value: object) -> str:
+    text = value.isoformat("minutes") if isinstance(value, time) else str(value)
+    match = re.fullmatch(r"\s*([01]?[0-9]|2[0-3]):([0-5][0-9])(:00)?\s*", text)
+    if match is None:
+        raise ValueError('should be a time of day from "00:00" to "23:59"')
+    return f"{match[1]:0>2}:{match[2]}"
+
+
+def _network(text: str) -> str:
+    try:
+        ipaddress.ip_network(text.strip(), strict=False)
+    except ValueError:
+        raise ValueError('should be an address such as "192.0.2.10", or a network: "192.0.2.0/24"') from None
+    return text.strip()
+
+
+_TimeOfDay = Annotated[str, BeforeValidator(_time_of_day)]
+_Network = Annotated[str, AfterValidator(_network)]
+
+
+class KeptPictures(Table):
+    fail_bytes: Bytes | None = Field(
+        None, alias="fail", description="For parts that failed or were not inspected."
+    )
+    pass_bytes: Bytes | None = Field(None, alias="pass", description="For parts that passed.")
+
+
 class StationConfig(Table):
     parts_by: Annotated[Literal["name", "trigger", "frame"], AnyCase] = Field(
         description="How frames become parts."
     )
-    cameras: list[str] | None = Field(None, description="The cameras that see each part. Default: all.")
-    deadline_s: Seconds | None = Field(
-        None, alias="deadline", description="From the trigger, or from the part's first frame."
+    part_id: str | None = Field(
+        None,
+        description="With `name`: a regular expression. Its group 1, found in a frame's name, is the part's "
+        "id. Default: the file's name without its suffix.",
     )
+    together_within_s: Seconds | None = Field(
+        None,
+        alias="together_within",
+        description="With `frame`: frames this close to the first are one part. Default: 25 ms, and with "
+        "one camera each frame is a part.",
+    )
+    cameras: list[str] | None = Field(
+        None, min_length=1, description="The cameras that see each part. Default: all."
+    )
+    deadline_s: Seconds | None = Field(
+        None,
+        alias="deadline",
+        description="From the trigger, or from the part's first frame. Needed with `[plc]`. Without it, a "
+        "part waits for its frames' results, and 10 s for a frame that has not come.",
+    )
+    keep_records_bytes: Bytes = default(
+        "2GB", "The size of the part records. The oldest go first.", alias="keep_records"
+    )
+    keep_pictures: KeptPictures = Field(
+        default_factory=lambda: KeptPictures.model_validate({"fail": "1GB"}),
+        description='The size of the pictures of parts. Default: `{ fail = "1GB" }`. `{}` keeps none.',
+    )
+    shifts: dict[str, _TimeOfDay] = Field(
+        {}, max_length=24, description='Local start times, such as `{ day = "06:00", night = "18:00" }`.'
+    )
+
+    @field_validator("part_id")
+    @classmethod
+    def _has_a_group(cls, pattern: str | None) -> str | None:
+        try:
+            if pattern is not None and re.compile(pattern).groups == 0:
+                raise ValueError(r"needs brackets around the id, as in '^(SN\d+)'")
+        except re.error as error:
+            raise ValueError(f"is not a regular expression: {error}") from None
+        return pattern
+
+    @field_validator("shifts")
+    @classmethod
+    def _starts_differ(cls, shifts: dict[str, str]) -> dict[str, str]:
+        if len(set(shifts.values())) < len(shifts):
+            raise ValueError("two shifts start at the same time")
+        return shifts
 
 
 class PlcConfig(Table):
-    modbus: str = Field(description="Where the Modbus TCP server listens, as `HOST:PORT`.")
+    modbus: str = Field(description="Where the Modbus TCP server listens, as `ADDRESS:PORT`.")
+    allow_from: list[_Network] = Field(
+        [], description="The addresses or networks that may connect. Needed unless `modbus` is on loopback."
+    )
+    writer: _Network | None = Field(None, description="The only address that may write.")
+    acknowledge: bool = Field(
+        True,
+        description="Results wait until the PLC has taken them. With `false`, the latest result shows "
+        "until the next part begins.",
+    )
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return _address(self.modbus)
+
+    @field_validator("modbus")
+    @classmethod
+    def _is_address(cls, modbus: str) -> str:
+        _address(modbus)
+        return modbus.strip()
+
+    @model_validator(mode="after")
+    def _names_its_clients(self) -> "PlcConfig":
+        if not self.allow_from and not ipaddress.ip_address(self.address[0]).is_loopback:
+            raise ValueError(
+                f'Modbus has no login, so {self.modbus} needs the PLC\'s address: allow_from = ["192.0.2.10"]'
+            )
+        if self.writer is not None and not self.may_connect(self.writer.partition("/")[0]):
+            raise ValueError(f"the writer {self.writer} is not in allow_from")
+        return self
+
+    def may_connect(self, client: str) -> bool:
+        """This device's own programs may always connect."""
+        return ipaddress.ip_address(client).is_loopback or _is_in(client, self.allow_from)
+
+    def may_write(self, client: str) -> bool:
+        return self.writer is None or _is_in(client, [self.writer])
+
+
+def _is_in(client: str, networks: list[str]) -> bool:
+    return any(ipaddress.ip_address(client) in ipaddress.ip_network(each, strict=False) for each in networks)
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.strip().rpartition(":")
+    try:
+        if not 0 < int(port) < 65_536:
+            raise ValueError
+        return str(ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[]"))), int(port)
+    except ValueError:
+        raise ValueError('should be an IP address and a port, such as "127.0.0.1:5020"') from None
+
+
+def check_station(
+    station: StationConfig | None, plc: PlcConfig | None, windows_s: Mapping[str, tuple[float, float] | None]
+) -> None:
+    """The checks that span tables. `windows_s` has every camera, with its `trigger_window`."""
+    if station is None:
+        if plc is not None:
+            raise ValueError("[plc] needs [station], which says how frames become parts")
+        return
+    if plc is not None and station.deadline_s is None:
+        raise ValueError('[plc] needs station.deadline, such as deadline = "200ms"')
+    for name in station.cameras or windows_s:
+        if name not in windows_s:
+            raise ValueError(f'station.cameras has "{name}", but the cameras are {", ".join(windows_s)}')
+        window_s = windows_s[name]
+        if window_s and station.deadline_s and window_s[0] >= station.deadline_s:
+            raise ValueError(f"cameras.{name}.trigger_window begins after station.deadline")

@@ -4,21 +4,23 @@ import json
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime, timezone
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from edgeguard.config.fields import Seconds
 from edgeguard.config.reporting import Action
 from edgeguard.errors import UserError
+from edgeguard.rate_limit import RateLimit
 from edgeguard.units import format_duration
 
 MAX_COMMAND_BYTES = 2048
 _STALE_AFTER_S = 60.0
 _LONGEST_FOR_S = 24 * 3600
-_REMEMBERED_IDS = 1000
+_REMEMBERED_IDS = 5000
 _BURST = 10
 _A_SECOND = 1.0
+_TRIGGERS_A_SECOND = 30
 
 # By action: the arguments that it needs, and those that it may have.
 ARGUMENTS: dict[Action, tuple[set[str], set[str]]] = {
@@ -26,12 +28,16 @@ ARGUMENTS: dict[Action, tuple[set[str], set[str]]] = {
     "maintenance": (set(), {"for"}),
     "snapshot": (set(), {"camera"}),
     "profile": (set(), {"for"}),
+    "select_product": ({"product"}, set()),
+    "trigger": (set(), {"part_id"}),
+    "find_part": ({"part_id"}, set()),
+    "picture": (set(), {"record", "part_id", "camera", "kind"}),
 }
 _Name = Annotated[str, Field(min_length=1, max_length=100)]
 
 
 class Command(BaseModel):
-    """`model` and `camera` only choose among the config's names. Nothing here is a path, code or config."""
+    """The arguments only choose among names and records. Nothing here is a path, code or config."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -40,7 +46,18 @@ class Command(BaseModel):
     ts: datetime | None = Field(None, description="Needed over MQTT: when it was sent, in ISO 8601.")
     device: _Name | None = Field(None, description="If given, it must be this device's id.")
     model: _Name | None = Field(None, description="For `hold_model`: a rung's name.")
-    camera: _Name | None = Field(None, description="For `snapshot`. Default: the first.")
+    camera: _Name | None = Field(None, description="For `snapshot` and `picture`. Default: the first.")
+    product: _Name | None = Field(None, description="For `select_product`: a name in `[products]`.")
+    part_id: str | None = Field(
+        None,
+        min_length=1,
+        max_length=255,
+        description="For `trigger` and `find_part`. For `picture`: the latest part with this id.",
+    )
+    record: _Name | None = Field(None, description="For `picture`: the `id` of a part's record.")
+    kind: Literal["reference", "drift"] | None = Field(
+        None, description="For `picture`: a camera's reference picture, or the picture of its last drift."
+    )
     for_s: Seconds | None = Field(
         None,
         alias="for",
@@ -50,13 +67,14 @@ class Command(BaseModel):
 
     @model_validator(mode="after")
     def _has_its_arguments(self) -> "Command":
-        values = {"model": self.model, "camera": self.camera, "for": self.for_s}
-        given = {name for name, value in values.items() if value is not None}
+        given = set(self.model_dump(by_alias=True, exclude_none=True)) - {"id", "action", "ts", "device"}
         needed, optional = ARGUMENTS.get(self.action, (set(), set()))
         if missing := needed - given:
             raise ValueError(f"{self.action} needs `{min(missing)}`")
         if surplus := given - needed - optional:
             raise ValueError(f"{self.action} takes no `{min(surplus)}`")
+        if self.action == "picture" and len(given - {"camera"}) != 1:
+            raise ValueError("picture needs one of `record`, `part_id` and `kind`")
         if (self.for_s or 0) > _LONGEST_FOR_S:
             raise ValueError(f"`for` may be {format_duration(_LONGEST_FOR_S)} at most")
         return self
@@ -78,6 +96,8 @@ class Refusal(NamedTuple):
 
 
 class _Bucket:
+    """Unlike `RateLimit`, it lets one more in a second after a burst, which senders rely on."""
+
     def __init__(self) -> None:
         self._tokens, self._at_s = float(_BURST), 0.0
 
@@ -93,6 +113,7 @@ class Gate:
         self._device = device
         # Two, so that rubbish cannot use up the allowance of good commands.
         self._commands, self._refusals = _Bucket(), _Bucket()
+        self._triggers = RateLimit(_TRIGGERS_A_SECOND, 1.0)
         self._seen_ids: dict[str, None] = {}
         self.ignored = 0
 
@@ -126,7 +147,10 @@ class Gate:
         sent_s = command.ts.replace(tzinfo=command.ts.tzinfo or timezone.utc).timestamp()
         if unix_s is not None and abs(unix_s - sent_s) > _STALE_AFTER_S:
             raise UserError(f"it is stale: its `ts` is {format_duration(abs(unix_s - sent_s))} from now")
-        if not self._commands.take(now_s):
+        if command.action == "trigger":
+            if not self._triggers.take(now_s):
+                raise UserError(f"triggers are coming faster than {_TRIGGERS_A_SECOND} a second")
+        elif not self._commands.take(now_s):
             raise UserError(f"commands are coming faster than {_A_SECOND:g} a second")
         self._seen_ids[command.id] = None
         if len(self._seen_ids) > _REMEMBERED_IDS:
