@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from edgeguard.camera import Camera, CameraRequest, Frame
 from edgeguard.errors import UserError
-from edgeguard_sim.wafer import DEFECT_RATE, Wafer
+from edgeguard_sim.wafer import DEFECT_RATE, Optics, Wafer
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +37,8 @@ class Options(_Keys):
 
     seed: int = Field(default=0, ge=0)
     defect_rate: float = Field(default=DEFECT_RATE, ge=0, le=1)
+    # Hold each part in the same place, as a fixture does, so that the background is steady.
+    aligned: bool = False
     # End after delivering this many.
     frames: int | None = Field(default=None, ge=0)
     # Change size once, as if someone had reconfigured the camera.
@@ -54,6 +56,13 @@ class Controls(_Keys):
     # These two are applied once for each change of the file, so `restore` can undo them.
     size: tuple[Side, Side] | None = None
     fps: Rate | None = None
+    # These five spoil the picture, as `Optics` describes.
+    blur: float = Field(default=0.0, ge=0, le=100)
+    light: float = Field(default=1.0, ge=0)
+    haze: float = Field(default=0.0, ge=0, le=1)
+    cover: float = Field(default=0.0, ge=0, le=1)
+    shift: tuple[int, int] = (0, 0)
+    # The camera's gain. Unlike `light`, it scales the noise too.
     brightness: float = Field(default=1.0, ge=0)
     unplugged: bool = False
     stalled: bool = False
@@ -122,7 +131,7 @@ class WaferCamera(Camera):
         self._closed = False
         self._read_controls()
         self._require_plugged_in()
-        self._wafer = Wafer(options.seed, *self._size, options.defect_rate)
+        self._wafer = self._new_wafer()
         self._drift_at = None if options.drift_after_s is None else time.monotonic() + options.drift_after_s
 
     def frames(self) -> Iterator[Frame]:
@@ -170,11 +179,17 @@ class WaferCamera(Camera):
         if self._drift_at is not None and time.monotonic() >= self._drift_at:
             self._drift_at, self._size = None, self._options.drift_size
         if self._size != (self._wafer.width, self._wafer.height):
-            self._wafer = Wafer(self._options.seed, *self._size, self._options.defect_rate)
-        picture = self._wafer.picture(frame_id)
-        if self._controls.brightness != 1:
-            cv2.convertScaleAbs(picture, dst=picture, alpha=self._controls.brightness)
+            self._wafer = self._new_wafer()
+        now = self._controls
+        optics = Optics(now.blur, now.light, now.haze, now.cover, now.shift)
+        picture = self._wafer.picture(frame_id, optics)
+        if now.brightness != 1:
+            cv2.convertScaleAbs(picture, dst=picture, alpha=now.brightness)
         return Frame(picture, frame_id)
+
+    def _new_wafer(self) -> Wafer:
+        options = self._options
+        return Wafer(options.seed, *self._size, options.defect_rate, aligned=options.aligned)
 
     def _read_controls(self) -> None:
         controls = self._control_file.changes() if self._control_file else None

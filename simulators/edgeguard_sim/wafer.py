@@ -26,6 +26,7 @@ NOISE_LEVELS = 7
 NOISE_OFFSETS = 65_521
 NOISE_STEP = 40_499
 SUBPIXEL_BITS = 4
+COVER_LEVEL = 30
 
 Image = NDArray[np.uint8]
 Points = NDArray[np.float64]
@@ -41,6 +42,31 @@ class Defect:
     @property
     def label(self) -> str:
         return LABELS[self.class_id]
+
+
+@dataclass(frozen=True)
+class Optics:
+    """What is wrong between the part and the sensor. The sensor adds its noise afterwards."""
+
+    blur_px: float = 0.0  # the Gaussian's sigma
+    light: float = 1.0  # a factor
+    haze: float = 0.0  # the share of the contrast that is lost
+    cover: float = 0.0  # the share of the width that is hidden, from the left
+    shift_px: tuple[int, int] = (0, 0)  # to the right, and down
+
+    def spoil(self, picture: Image) -> None:
+        if self.shift_px != (0, 0):
+            move = np.array([[1.0, 0, self.shift_px[0]], [0, 1, self.shift_px[1]]])
+            picture[:] = cv2.warpAffine(picture, move, picture.shape[1::-1], borderMode=cv2.BORDER_REFLECT)
+        if self.blur_px:
+            cv2.GaussianBlur(picture, (0, 0), self.blur_px, dst=picture)
+        if self.haze or self.light != 1:
+            veil = self.haze * float(np.mean(cv2.mean(picture)[:3]))
+            cv2.convertScaleAbs(picture, picture, self.light * (1 - self.haze), self.light * veil)
+        picture[:, : round(self.cover * picture.shape[1])] = COVER_LEVEL
+
+
+CLEAR = Optics()
 
 
 @dataclass(frozen=True)
@@ -69,7 +95,10 @@ class _PlacedMark:
 class Wafer:
     """One product under one camera. The same seed and index always give the same picture and defects."""
 
-    def __init__(self, seed: int, width: int, height: int, defect_rate: float = DEFECT_RATE) -> None:
+    def __init__(
+        self, seed: int, width: int, height: int, defect_rate: float = DEFECT_RATE, *, aligned: bool = False
+    ) -> None:
+        self._aligned = aligned
         self.width = width
         self.height = height
         self._seed = seed
@@ -90,13 +119,14 @@ class Wafer:
             found.append(Defect(placed.class_id, (x1, y1, x2, y2)))
         return found
 
-    def picture(self, index: int) -> Image:
+    def picture(self, index: int, optics: Optics = CLEAR) -> Image:
         """A BGR picture, in a buffer that the next call overwrites."""
         shift, marks = self._part(index)
         left, top = np.rint(shift * self._scale).astype(int)
         self._picture[:] = self._background[top : top + self.height, left : left + self.width]
         for placed in marks:
             _paint(self._picture, placed, self._scale)
+        optics.spoil(self._picture)
         offset = index * NOISE_STEP % NOISE_OFFSETS
         noise = self._noise[offset : offset + self._picture.size].reshape(self._picture.shape)
         cv2.add(self._picture, noise, dst=self._picture)
@@ -111,7 +141,7 @@ class Wafer:
                 placed = _place(rng)
                 if all(_apart(placed, other) for other in marks):
                     marks.append(placed)
-        return shift, marks
+        return np.zeros(2) if self._aligned else shift, marks
 
 
 def _background(rng: np.random.Generator, scale: Points) -> Image:
