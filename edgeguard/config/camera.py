@@ -42,6 +42,19 @@ class CameraConfig(ViewConfig):
     )
     loop: bool = Field(False, description="Repeat a video or folder.")
     triggered: bool = Field(False, description="Frames come when parts do, so silence is no fault.")
+    subfolders: bool = Field(False, description="Also take the images in a folder's subfolders.")
+    after: Annotated[Literal["keep", "delete", "move"], AnyCase] = Field(
+        "keep", description="What happens to an image in a watched folder once its result is on record."
+    )
+    move_to: str = Field(
+        "done", description='Where `after = "move"` puts it. A relative path starts at the watched folder.'
+    )
+    settle_s: Seconds = default(
+        "2s",
+        "Where the closing of a file cannot be seen, as on a share: an image that has not changed for "
+        "this long is finished.",
+        alias="settle",
+    )
     on_drift: Annotated[Literal["restore", "adapt", "stop"], AnyCase] = Field(
         "restore",
         description="When frames leave the pin. `adapt`: scale them to it. `restore`: also try to put the "

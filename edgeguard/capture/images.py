@@ -1,0 +1,179 @@
+"""Reads an image file as the one picture that was stored in it, or says why it cannot be trusted."""
+
+import io
+import os
+import re
+import struct
+import threading
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, TiffImagePlugin
+
+from edgeguard.capture import jpeg_damage
+
+MAX_IMAGE_BYTES = 512 * 2**20
+_MAX_PIXELS = 16_384**2
+_MAX_TIFF_PAGES = 16
+_MAX_JPEG_PADDINGS = 3
+_MAX_COMPLAINT_BYTES = 4096
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_NEW_SUBFILE_TYPE = 254
+_DEFLATE = (8, 32_946)
+_NETPBM_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\n]*\n){1,999}(\d{1,9})" * 3 + rb"\s")
+_stderr_lock = threading.Lock()
+# Pillow refuses twice its limit. Its default is below the largest picture that a config allows.
+Image.MAX_IMAGE_PIXELS = _MAX_PIXELS // 2
+
+Picture = NDArray[Any]
+
+
+class UnreadableImageError(ValueError):
+    """Its text says why, as in "it is cut short"."""
+
+
+def read_image(path: Path) -> Picture:
+    """Upright, BGR or mono, 8 or 16 bits, without alpha. Raises `UnreadableImageError`, or `OSError`."""
+    with path.open("rb") as file:
+        return read_open_image(file)
+
+
+def read_open_image(file: BinaryIO) -> Picture:
+    if os.fstat(file.fileno()).st_size > MAX_IMAGE_BYTES:
+        raise UnreadableImageError(f"it is larger than {MAX_IMAGE_BYTES // 2**20} MiB")
+    data = file.read(MAX_IMAGE_BYTES)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Pillow warns of odd metadata, which is not used.
+            picture = _decode_any(data)
+    except UnreadableImageError:
+        raise
+    except (cv2.error, OSError, ValueError, SyntaxError, TypeError, struct.error, OverflowError, zlib.error):
+        raise UnreadableImageError("it is not a whole image") from None
+    except Image.DecompressionBombError:
+        raise UnreadableImageError("it has too many pixels") from None
+    if picture.dtype not in (np.uint8, np.uint16):
+        raise UnreadableImageError(f"its pixels are {picture.dtype}, and not 8 or 16 bits without a sign")
+    return picture
+
+
+def _decode_any(data: bytes) -> Picture:
+    if data.startswith(_TIFF_SIGNATURES):
+        return _decode_tiff(data)
+    if header := _NETPBM_HEADER.match(data):
+        return _decode_netpbm(data, header)
+    with Image.open(io.BytesIO(data)) as described:  # This reads only the header.
+        # A JPEG's further pictures are previews.
+        if described.format != "MPO" and getattr(described, "is_animated", False):
+            raise UnreadableImageError("it holds more than one picture")
+    return _decode_jpeg(data) if data.startswith(b"\xff\xd8") else _decode(data)[0]
+
+
+def _decode_jpeg(data: bytes) -> Picture:
+    picture, complaints = _decode(data)
+    for _ in range(_MAX_JPEG_PADDINGS):
+        if (tidied := jpeg_damage.without_padding(data, complaints)) is None:
+            break
+        data = tidied
+        picture, complaints = _decode(data)
+    if jpeg_damage.is_damaged(data, complaints):
+        raise UnreadableImageError("it is damaged or cut short")
+    return picture
+
+
+def _decode(data: bytes) -> tuple[Picture, str]:
+    """The picture, and what the decoder printed. libjpeg tells of damage in no other way."""
+    with _stderr_lock, _catching_stderr() as caught:
+        picture = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+        complaints = os.pread(caught, _MAX_COMPLAINT_BYTES, 0).decode(errors="replace")
+    if picture is None:
+        raise UnreadableImageError("it is not a whole image")
+    return picture, complaints
+
+
+@contextmanager
+def _catching_stderr() -> Iterator[int]:
+    caught, original = os.memfd_create("decoder output"), os.dup(2)
+    os.dup2(caught, 2)
+    try:
+        yield caught
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
+        os.close(caught)
+
+
+def _decode_tiff(data: bytes) -> Picture:
+    first, *others = _tiff_pages(data)
+    if not all(page.get(_NEW_SUBFILE_TYPE, 0) & 1 for page in others):  # That bit marks a preview.
+        raise UnreadableImageError("it holds more than one picture")
+    _check_pixels(first.get(TiffImagePlugin.IMAGEWIDTH, 0), first.get(TiffImagePlugin.IMAGELENGTH, 0))
+    if first.get(TiffImagePlugin.COMPRESSION) in _DEFLATE:
+        _check_deflated(data, first)
+    is_deep = max(first.get(TiffImagePlugin.BITSPERSAMPLE, (1,))) > 8
+    channels = first.get(TiffImagePlugin.SAMPLESPERPIXEL, 1)
+    if channels in (2, 4) and not is_deep:
+        # OpenCV would multiply the colours by the alpha, which many cameras leave at zero.
+        with Image.open(io.BytesIO(data)) as image:
+            return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))[:, :, ::-1].copy()
+    if is_deep and channels > 1 and first.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2:
+        raise UnreadableImageError("it keeps its 16-bit colours in separate planes, which cannot be read")
+    picture, complaints = _decode(data)
+    if "TIFF_Error" in complaints or "Corrupt JPEG" in complaints:
+        raise UnreadableImageError("it is damaged or cut short")
+    # OpenCV turns "zero is white" round for 8 bits only.
+    return ~picture if is_deep and first.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0 else picture
+
+
+def _check_deflated(data: bytes, page: TiffImagePlugin.ImageFileDirectory_v2) -> None:
+    """libtiff stops when it has enough pixels, before the checksum that would show damage."""
+    starts = page.get(TiffImagePlugin.STRIPOFFSETS) or page.get(TiffImagePlugin.TILEOFFSETS, ())
+    lengths = page.get(TiffImagePlugin.STRIPBYTECOUNTS) or page.get(TiffImagePlugin.TILEBYTECOUNTS, ())
+    left_bytes = 4 * MAX_IMAGE_BYTES
+    for start, length in zip(starts, lengths, strict=True):
+        stream = zlib.decompressobj()
+        left_bytes -= len(stream.decompress(memoryview(data)[start : start + length], left_bytes))
+        if not stream.eof or left_bytes <= 0:
+            raise UnreadableImageError("it is damaged or cut short")
+
+
+def _tiff_pages(data: bytes) -> Iterator[TiffImagePlugin.ImageFileDirectory_v2]:
+    """Not through `Image.open`, which refuses some pixel formats that OpenCV reads."""
+    header, file = data[: 16 if b"+" in data[2:4] else 8], io.BytesIO(data)
+    offset = TiffImagePlugin.ImageFileDirectory_v2(header).next
+    for _ in range(_MAX_TIFF_PAGES):
+        page = TiffImagePlugin.ImageFileDirectory_v2(header)
+        file.seek(offset)
+        page.load(file)
+        yield page
+        if not (offset := page.next):
+            return
+    raise UnreadableImageError("it holds more than one picture")
+
+
+def _decode_netpbm(data: bytes, header: re.Match[bytes]) -> Picture:
+    kind, width, height, white = map(int, header.groups())
+    _check_pixels(width, height)
+    is_binary = kind in (5, 6)
+    end = header.end() + width * height * (3 if kind == 6 else 1) * (2 if white > 255 else 1)
+    if is_binary and _NETPBM_HEADER.match(data, end):
+        raise UnreadableImageError("it holds more than one picture")
+    picture, _ = _decode(data)
+    # OpenCV applies the header's level for white only to 8-bit files that are written as text.
+    if white in (255, 65_535) or (white < 255 and not is_binary):
+        return picture
+    levels = np.arange(65_536)
+    scaled = levels * 256 // (white + 1) if white > 255 else np.rint(levels * 255 / white)
+    return np.take(np.minimum(scaled, 255).astype(np.uint8), picture)
+
+
+def _check_pixels(width: int, height: int) -> None:
+    if width * height > _MAX_PIXELS:
+        raise UnreadableImageError("it has too many pixels")
