@@ -20,7 +20,8 @@ from edgeguard.storage import records
 from edgeguard.storage.coverage import stretches
 from edgeguard.storage.database import open_for_writing
 from edgeguard.storage.records import Span
-from edgeguard.supervisor.frames.flow import FrameFlow
+from edgeguard.supervisor.frames.backlog import Backlog
+from edgeguard.supervisor.frames.flow import FrameFlow, Stamp
 from edgeguard.supervisor.frames.ledger import Ledger
 from edgeguard.supervisor.frames.misses import MissMerger
 from edgeguard.supervisor.frames.timeline import Timeline
@@ -29,6 +30,7 @@ from edgeguard.supervisor.frames.timeline import Timeline
 SEEDED = settings(derandomize=True, deadline=None, database=None, max_examples=60, phases=[Phase.generate])
 CAMERAS = ("top", "side")
 SLOTS = 7
+STAMP = Stamp(run=None, camera=None)
 MAX_AGE_S = 0.5
 SEAM_S = 0.051
 BOOT_UNIX_S = 1.7e9
@@ -89,7 +91,8 @@ class TwoCameraLine(RuleBasedStateMachine):
         self.events, self.statements, self.leases = [], [], []
         self.ledger = Ledger("run", CAMERAS, self.events.append)
         self.now_s = self.ledger.started_s
-        self.flow = FrameFlow(MAX_AGE_S, self.reported)
+        self.flow = FrameFlow(self.reported)
+        self.backlog = Backlog(self.flow, MAX_AGE_S)
         self.free = {name: list(range(SLOTS)) for name in CAMERAS}
         self.queues = {name: self.flow.add_camera(name, SLOTS, self.free[name].append) for name in CAMERAS}
         self.exposed = {name: [] for name in CAMERAS}  # the camera's ids, lost ones included
@@ -116,12 +119,12 @@ class TwoCameraLine(RuleBasedStateMachine):
             exposed.append(len(exposed))
             missed = fault or (None if free else "overload")
             frame = Captured(self.now_s, None if missed else free.pop(), missed, frame_id=exposed[-1])
-            self.flow.admit(self.queues[name], frame)
+            self.backlog.add(self.flow.admit(self.queues[name], frame, STAMP), missed)
 
     @precondition(lambda self: len(self.leases) < 4)
     @rule(most=st.integers(1, 3), starts_in_s=st.sampled_from([0.01, 0.3]))
     def lease(self, most, starts_in_s):
-        batch = self.flow.take(self.now_s, most, starts_in_s=starts_in_s, worker_is_idle=not self.leases)
+        batch = self.backlog.take(self.now_s, most, starts_in_s=starts_in_s, worker_is_idle=not self.leases)
         assert len(batch) <= most
         assert all(self.now_s - ticket.at_s <= MAX_AGE_S for ticket in batch)
         self.leases += [batch] if batch else []
@@ -136,19 +139,19 @@ class TwoCameraLine(RuleBasedStateMachine):
     @precondition(lambda self: self.leases)
     @rule()
     def lose_the_worker(self):
-        self.flow.outage_began("no_worker")
+        self.backlog.outage_began("no_worker")
         while self.leases:
-            self.flow.give_back(self.leases.pop(), suspect=not self.leases)
+            self.backlog.give_back(self.leases.pop(), suspect=not self.leases)
 
     @rule(every_nth_frame=st.sampled_from([1, 1, 3]))
     def take_over(self, every_nth_frame):
-        self.flow.every_nth_frame = every_nth_frame
-        self.flow.outage_ended(self.now_s)
+        self.backlog.every_nth_frame = every_nth_frame
+        self.backlog.outage_ended(self.now_s)
 
     @rule(seconds=st.sampled_from([0.05, 0.3, 3.0]))
     def wait(self, seconds):
         self.now_s += seconds
-        self.flow.expire(self.now_s)
+        self.backlog.expire(self.now_s)
         self.ledger.tick(self.now_s)
 
     @rule()
@@ -173,9 +176,9 @@ class TwoCameraLine(RuleBasedStateMachine):
 
     @invariant()
     def each_slot_is_in_one_place(self):
-        for name, queue in self.queues.items():
+        for name in self.queues:
             leased = [ticket for lease in self.leases for ticket in lease if ticket.camera == name]
-            held = [ticket.slot for ticket in [*queue.waiting, *leased]]
+            held = [ticket.slot for ticket in [*self.backlog.waiting.get(name, ()), *leased]]
             assert sorted(self.free[name] + held) == list(range(SLOTS))
 
     def teardown(self):
@@ -202,41 +205,52 @@ TestTwoCameraLine = TwoCameraLine.TestCase
 TestTwoCameraLine.settings = settings(SEEDED, stateful_step_count=40)
 
 
-def one_camera_flow():
+def one_camera_flow(can_wait=False):
     results = []
-    flow = FrameFlow(MAX_AGE_S, results.append)
-    return flow, flow.add_camera("top", SLOTS, lambda _: None), results
+    flow = FrameFlow(results.append)
+    queue, backlog = flow.add_camera("top", SLOTS, lambda _: None), Backlog(flow, MAX_AGE_S)
+    queue.can_wait = can_wait
+    return backlog, lambda frame: backlog.add(flow.admit(queue, frame, STAMP), frame.missed), results
 
 
 @pytest.mark.parametrize("ids", [(500, 0), (7, 7), (5, 10**9), (5, None, 9)])
 def test_a_counter_that_resets_or_goes_away_is_no_gap(ids):
-    flow, queue, results = one_camera_flow()
+    _, admit, results = one_camera_flow()
     for at_s, frame_id in enumerate(ids):
-        flow.admit(queue, Captured(at_s, None, "black", frame_id=frame_id))
+        admit(Captured(at_s, None, "black", frame_id=frame_id))
     assert [each.outcome for each in results] == ["black"] * len(ids)
 
 
 def test_a_miss_is_blamed_on_what_was_wrong_when_the_frame_was_captured():
-    flow, queue, results = one_camera_flow()
-    flow.outage_ended(0)
-    flow.outage_began("hang")
-    flow.admit(queue, Captured(1.0, 0))
-    flow.outage_ended(1.1)
-    flow.admit(queue, Captured(1.2, 1))
-    flow.expire(2)
+    backlog, admit, results = one_camera_flow()
+    backlog.outage_ended(0)
+    backlog.outage_began("hang")
+    admit(Captured(1.0, 0))
+    backlog.outage_ended(1.1)
+    admit(Captured(1.2, 1))
+    backlog.expire(2)
     assert [each.outcome for each in results] == ["hang", "overload"]
+
+
+def test_a_frame_that_can_wait_is_never_too_old():
+    backlog, admit, results = one_camera_flow(can_wait=True)
+    for slot in range(SLOTS):
+        admit(Captured(0.0, slot))
+    assert len(backlog.take(3600, SLOTS, starts_in_s=1, worker_is_idle=False)) == SLOTS and not results
 
 
 @SEEDED
 @given(st.lists(st.integers(1, 10), min_size=2, max_size=5), st.integers(1, 3))
 def test_cameras_with_frames_waiting_get_equal_turns_whatever_their_rates(frames_a_turn, batch):
-    flow, served = FrameFlow(MAX_AGE_S, lambda _: None), Counter()
+    flow, served = FrameFlow(lambda _: None), Counter()
+    backlog = Backlog(flow, MAX_AGE_S)
     queues = [flow.add_camera(f"cam{index}", SLOTS, lambda _: None) for index in range(len(frames_a_turn))]
     for turn in range(20):
         for queue, count in zip(queues, frames_a_turn, strict=True):
             for _ in range(count * batch):
-                flow.admit(queue, Captured(turn / 10, min(set(range(SLOTS)) - queue.held_slots)))
-        for ticket in flow.take(turn / 10, batch, starts_in_s=0, worker_is_idle=True):
+                frame = Captured(turn / 10, min(set(range(SLOTS)) - queue.held_slots))
+                backlog.add(flow.admit(queue, frame, STAMP), None)
+        for ticket in backlog.take(turn / 10, batch, starts_in_s=0, worker_is_idle=True):
             served[ticket.camera] += 1
             flow.settle(ticket, HEAVY)
     assert served.total() == 20 * batch

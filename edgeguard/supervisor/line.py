@@ -18,7 +18,8 @@ from edgeguard.reporting.results import FrameRecord, Inspection, RunIdentity
 from edgeguard.station.rules import judge
 from edgeguard.supervisor.cameras.link import CameraLink
 from edgeguard.supervisor.child import end_all_children, until
-from edgeguard.supervisor.frames.flow import FrameFlow, Ticket
+from edgeguard.supervisor.frames.backlog import Backlog
+from edgeguard.supervisor.frames.flow import FrameFlow, Stamp, Ticket
 from edgeguard.supervisor.frames.ledger import Ledger
 from edgeguard.supervisor.frames.meters import CameraMeter, Timing, total_rates
 from edgeguard.supervisor.frames.rings import make_rings
@@ -47,9 +48,10 @@ class Line:
         self._report, self._on_result, self._on_change = report, on_result, on_change
         self.rings = make_rings(config)
         self.ledger = Ledger(run.run_id, config.cameras, report)
-        self.flow = FrameFlow(config.inference.max_frame_age_s, self._settled)
+        self.flow = FrameFlow(self._settled)
+        self._backlog = Backlog(self.flow, config.inference.max_frame_age_s)
         self.pool = WorkerPool(
-            revision, list(self.rings.values()), self.flow, playbook,
+            revision, list(self.rings.values()), self._backlog, playbook,
             report=report, on_done=self._done, on_change=self._pool_changed,
         )  # fmt: skip
         self.pictures = Pictures(config, self.flow, lambda: self.pool.rings)
@@ -104,7 +106,7 @@ class Line:
             self._outgoing = (self.pool.active, self.run)
         self.revision = revision
         self.run = replace(self.run, product=config.device.product, config_revision=revision.contents.id)
-        self.flow.max_age_s = config.inference.max_frame_age_s
+        self._backlog.max_age_s = config.inference.max_frame_age_s
         self.pictures.config = config
         self._latencies_ms = []
         self.pool.adopt(revision, playbook, rung, worker)
@@ -155,7 +157,7 @@ class Line:
             camera.stop()
         await until(lambda: all(camera.has_exited for camera in self.cameras), within_s=0.7)
         await until(lambda: self.flow.in_flight == 0 or self.pool.active is None, within_s=1.0)
-        self.flow.max_age_s = float("inf")
+        self._backlog.max_age_s = float("inf")
         await end_all_children(within_s=0.7)
         self.flow.abandon(self.flow.queues.values())
         for camera in self.cameras:
@@ -220,7 +222,7 @@ class Line:
         if meter.since_s is None:
             meter.since_s = frame.captured_s
         meter.captured.append((frame.captured_s, frame.decode_ms))
-        self.flow.admit(camera.queue, frame)
+        self._backlog.add(self.flow.admit(camera.queue, frame, Stamp(self.run, camera.config)), frame.missed)
         self.pool.feed()
 
     def _done(self, worker: Worker, lease: Lease, done: JobDone) -> None:
@@ -232,7 +234,7 @@ class Line:
             self.first_result_s = round(answered_s - self.ledger.started_s, 3)
             self._on_change()
         for ticket, found in zip(lease.tickets, done.found, strict=True):
-            began_s = time.monotonic()
+            began_s, ticket.run = time.monotonic(), run
             verdict = judge(found, worker.info.labels, self._links[ticket.camera].config)
             inspection = Inspection(
                 worker.name, worker.info.labels, found, verdict, latency_ms, worker.rung > 0, run

@@ -6,8 +6,9 @@ import time
 
 from edgeguard.config.camera import CameraConfig
 from edgeguard.ipc.ring import Ring
+from edgeguard.reporting.results import RunIdentity
 from edgeguard.supervisor.cameras.link import CameraLink
-from edgeguard.supervisor.frames.flow import FrameFlow
+from edgeguard.supervisor.frames.flow import FrameFlow, Stamp
 from edgeguard.supervisor.frames.timeline import Timeline
 
 
@@ -19,7 +20,7 @@ class Bench:
         self._loop.set_exception_handler(lambda _, context: self._errors.append(context))
         config = CameraConfig(**table)
         self._ring = Ring.create(config.width, config.height, waiting=8, busy=4, limit_bytes=2**27)
-        self._flow = FrameFlow(1.0, lambda _: None)
+        self._flow = FrameFlow(lambda _: None)
         self.link = CameraLink(
             "top", config, self._ring, self._flow, Timeline("top", 0.0, lambda _: None),
             may_restore=may_restore, report=self.events.append, on_frame=self._frame, locked=locked,
@@ -59,7 +60,7 @@ class Bench:
 
     def _frame(self, link, frame):
         self.frames.append(frame)
-        self._flow.admit(link.queue, frame)
+        self._flow.admit(link.queue, frame, Stamp(RunIdentity("line1", None, "revision"), link.config))
         self._flow.abandon([link.queue])
 
     def _in_loop(self, work):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from edgeguard.config.schema import Config
 from edgeguard.ipc.ring import Ring
-from edgeguard.supervisor.frames.flow import SPARE_SLOTS
+from edgeguard.supervisor.frames.backlog import SPARE_SLOTS
 
 # For a camera whose rate is not pinned. Slots that are never used take no memory.
 _ASSUMED_FPS = 120

@@ -12,7 +12,7 @@ from edgeguard.pinning.enforcing import Enforcer
 from edgeguard.pinning.revision import Revision
 from edgeguard.playbook.core import Playbook
 from edgeguard.playbook.decisions import Decision, Failure, Replace
-from edgeguard.supervisor.frames.flow import FrameFlow
+from edgeguard.supervisor.frames.backlog import Backlog
 from edgeguard.supervisor.workers.hang_watch import HangWatch
 from edgeguard.supervisor.workers.memory_budget import MemoryBudget
 from edgeguard.supervisor.workers.process import Lease, Owner, Worker
@@ -34,7 +34,7 @@ class WorkerPool:
         self,
         revision: Revision,
         rings: Sequence[Ring],
-        flow: FrameFlow,
+        flow: Backlog,
         playbook: Playbook,
         *,
         report: Callable[[Report], None],

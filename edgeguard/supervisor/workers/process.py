@@ -11,7 +11,8 @@ from edgeguard.modelspec import ModelInfo
 from edgeguard.playbook.decisions import Failure
 from edgeguard.redaction import redact
 from edgeguard.supervisor.child import Child
-from edgeguard.supervisor.frames.flow import FrameFlow, Ticket
+from edgeguard.supervisor.frames.backlog import Backlog
+from edgeguard.supervisor.frames.flow import Ticket
 from edgeguard.telemetry.process import available_memory_bytes
 from edgeguard.units import format_duration
 
@@ -69,7 +70,7 @@ class Worker:
         """The setting to look at, if it would not load."""
         return self.fault.key if self.fault else "path"
 
-    def feed(self, flow: FrameFlow, now_s: float) -> None:
+    def feed(self, flow: Backlog, now_s: float) -> None:
         while len(self.leases) < _JOBS_AT_ONCE:
             is_idle = not self.leases
             # An estimate on the long side: a frame that turns out too old has cost its preparation.
@@ -81,10 +82,10 @@ class Worker:
             if is_idle:
                 self.busy_since_s, self.stack_asked_s = now_s, None
             self.leases.append(Lease(tickets, now_s))
-            frames = [(flow.queues[each.camera].ring_fd, each.slot or 0, None) for each in tickets]
-            self.child.send(Job(frames, min(each.at_s for each in tickets) + flow.max_age_s))
+            frames = [(each.ring_fd, each.slot or 0, None) for each in tickets]
+            self.child.send(Job(frames, min(map(flow.start_by_s, tickets))))
 
-    def take_back(self, flow: FrameFlow) -> None:
+    def take_back(self, flow: Backlog) -> None:
         while self.leases:
             lease = self.leases.pop()
             flow.give_back(lease.tickets, suspect=not self.leases)
