@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from edgeguard.config.camera import CameraConfig
 from edgeguard.config.fields import (
@@ -22,7 +22,7 @@ from edgeguard.config.models import ModelConfig
 from edgeguard.config.playbook import PlaybookConfig
 from edgeguard.config.reporting import MqttConfig, PrometheusConfig
 from edgeguard.config.sparkplug import SparkplugConfig
-from edgeguard.config.station import PlcConfig, StationConfig
+from edgeguard.config.station import PlcConfig, StationConfig, check_station
 from edgeguard.modelspec import ModelSpec, ProviderName
 
 SERVICE_STATE_ROOT = Path("/var/lib/edgeguard")
@@ -134,6 +134,13 @@ class Config(Table):
         if twice := next((number for number in numbers if numbers.count(number) > 1), None):
             raise ValueError(f"two products have the number {twice}")
         return products
+
+    @model_validator(mode="after")
+    def _tables_agree(self) -> "Config":
+        check_station(
+            self.station, self.plc, {name: each.trigger_window_s for name, each in self.cameras.items()}
+        )
+        return self
 
     @property
     def ladders(self) -> list[Ladder]:

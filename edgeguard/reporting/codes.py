@@ -29,7 +29,7 @@ MissReason = Literal[
     "changeover",
     PictureReason,
 ]
-PartReason = Literal[MissReason, "deadline", "missing_frame", "extra_frame"]
+PartReason = Literal[MissReason, "deadline", "missing_frame", "extra_frame", "no_part_id", "not_ready"]
 StatusReason = (
     Literal[
         "stopped",

@@ -24,6 +24,11 @@ _Coded = Annotated[
 ]
 
 
+_Uptime = Annotated[
+    float | None, Field(description="Seconds since the run began. A change of the clock does not affect it.")
+]
+
+
 class CameraStatus(BaseModel):
     state: State
     reason: StatusReason | None
@@ -77,6 +82,8 @@ class Status(Message):
         description="Names the contents of the config, its lock file and its models."
     )
     run_id: str = Field(description="New at each start of the service.")
+    uptime_s: _Uptime = None
+    plc_polled_ts: str | None = Field(None, description="When the PLC last read the registers.")
     clock_synced: bool | None
     version: str
 
@@ -97,10 +104,15 @@ class Throughput(BaseModel):
 
 class CameraMetrics(Throughput):
     brightness: float | None = Field(description="The picture's mean, from 0 to 255.")
+    model: str | None = None
+    picture: dict[str, dict[str, float | None]] | None = Field(
+        None, description="Figures such as `sharpness`, each with its `value`, `reference` and `limit`."
+    )
 
 
 class Metrics(Throughput, Message):
     run_id: str
+    uptime_s: _Uptime = None
     model: str | None
     window_s: float = Field(description="The time that the percentiles, rates and stages cover.")
     cameras: dict[str, CameraMetrics] = Field(
@@ -144,6 +156,8 @@ class Event(Message):
     severity: Severity
     message: str = Field(description="One sentence for an operator.")
     sentence: _Coded = None
+    run_id: str | None = None
+    uptime_s: _Uptime = None
     clock_synced: bool | None
     data: dict[str, Any]
 

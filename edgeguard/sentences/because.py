@@ -22,6 +22,8 @@ SENTENCES = {
     "changeover": "the product was being changed",
     "missing_frame": "a camera gave no frame of the part",
     "extra_frame": "a camera gave more than one frame that could be the part's",
+    "no_part_id": "the frame's name gave no part id",
+    "not_ready": "the station was not ready when the part began",
     "unreachable": "the camera could not be reached",
     "stalled": "the camera sent nothing",
     "ended": "the source had ended",
