@@ -164,7 +164,7 @@ def test_baselines_outlive_a_run_unless_something_was_changed_on_purpose(fingerp
 
 
 @pytest.mark.parametrize(
-    "saved", [{}, [], {"version": 2, "rungs": {}}, {"version": 1, "rungs": {"heavy": {"fingerprint": ""}}}]
+    "saved", [{}, [], {"version": 3, "rungs": {}}, {"version": 1, "rungs": {"heavy": {"fingerprint": ""}}}]
 )
 def test_damaged_baselines_are_refused(saved):
     with pytest.raises(ValueError):

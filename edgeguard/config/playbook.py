@@ -19,6 +19,21 @@ class LatencyConfig(Table):
     )
 
 
+class OverloadConfig(Table):
+    missed_above: float | None = Field(
+        None,
+        ge=0,
+        lt=1,
+        description="The limit on the share of frames that are missed because the model cannot keep up: "
+        "0.01 is 1%. The rule is off unless this is set.",
+    )
+    for_s: Seconds = default(
+        "10s",
+        "How long the share must stay over the limit before the next lighter model takes over.",
+        alias="for",
+    )
+
+
 class MemoryConfig(Table):
     restart_above_bytes: Bytes | None = Field(
         None, alias="restart_above", description="Replace the worker above this RSS. Off unless set."
@@ -28,8 +43,8 @@ class MemoryConfig(Table):
     )
     recurs_within_s: Seconds = default(
         "10m",
-        "Three memory restarts in a row, each this soon after its worker started, mean that restarting is "
-        "no cure: the next lighter model takes over.",
+        "If three workers in a row need a memory restart this soon after they started, the next lighter "
+        "model takes over.",
         alias="recurs_within",
     )
 
@@ -75,9 +90,17 @@ class BaselineConfig(Table):
 
 class PlaybookConfig(Table):
     mode: Annotated[Literal["act", "observe"], AnyCase] = Field(
-        "act", description="`observe` reports what it would do. Crashes and hangs are still healed."
+        "act", description="`observe` reports what it would do. Crashes and hangs still restart the worker."
+    )
+    max_escape_share: float | None = Field(
+        default=None,
+        ge=0,
+        le=1,
+        description="Never fall back to a model that passes more than this share of the bad samples: "
+        "0.05 is 5%. Off unless set.",
     )
     latency: LatencyConfig = optional_table()
+    overload: OverloadConfig = optional_table()
     memory: MemoryConfig = optional_table()
     baseline: BaselineConfig = optional_table()
     restart: RestartConfig = optional_table()

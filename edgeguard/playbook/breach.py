@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from edgeguard.percentiles import percentile
-from edgeguard.playbook.spell import Pace, Spell
+from edgeguard.playbook.streak import SHORTEST_TROUBLE_S, Pace, Streak
 
-# Anything under 2 s is a burst, and the observations at its two ends can make it look longer.
-_SHORTEST_BREACH_S = 2.5
 _LONGEST_WINDOW_S = 10.0
 _NOW_S = 1.0
 _FEWEST_SLOW_FRAMES = 3
@@ -50,11 +48,11 @@ class Breach:
 
     def __init__(self, limit_ms: float, for_s: float) -> None:
         self.limit_ms = limit_ms
-        self.for_s = max(for_s, _SHORTEST_BREACH_S)
+        self.for_s = max(for_s, SHORTEST_TROUBLE_S)
         self._window = _Window(min(max(self.for_s / 3, _NOW_S), _LONGEST_WINDOW_S), limit_ms)
         self._now = _Window(_NOW_S, limit_ms)
         self._pace = Pace()
-        self._spell, self._under, self._well_under = Spell(), Spell(), Spell()
+        self._streak, self._under, self._well_under = Streak(), Streak(), Streak()
         self._near = _Window(_NOW_S, limit_ms * _WELL_UNDER)
         self._slow_frames = 0
         # Up to the last slow frame only, since a window remembers a burst after it has ended.
@@ -70,11 +68,11 @@ class Breach:
         self._under.update(not self._window.is_over, step_s)
         self._well_under.update(not self._near.is_over, step_s)
         # The short window dates the onset: slow frames are few, and take a while to outweigh fast ones.
-        self._spell.update(self._window.is_over or self._now.is_over, step_s)
-        if not self._spell.count:
+        self._streak.update(self._window.is_over or self._now.is_over, step_s)
+        if not self._streak.count:
             self.over_for_s, self._slow_frames = 0.0, 0
         elif slow := sum(latency_ms > self.limit_ms for latency_ms in latencies_ms):
-            self.over_for_s = self._spell.lasted_s
+            self.over_for_s = self._streak.lasted_s
             self._slow_frames += slow
 
     @property

@@ -16,7 +16,7 @@ class CameraView:
     brightness: float | None = None  # 0 to 255
     triggered: bool = False
     lost: bool = False
-    # It is off its pin, and tries to put it back are still under way.
+    # The camera has lost its locked settings, and edgeguard is still trying to restore them.
     restoring: bool = False
 
 
@@ -37,3 +37,6 @@ class Observation:
     # Why the worker runs on a lesser provider than it could.
     provider_fallback: str | None = None
     versions: Mapping[str, str] = field(default_factory=dict)  # of the runtime, by package
+    # The frames whose fate was settled, and those of them that were missed as `overload`.
+    frames_settled: int = 0
+    frames_overloaded: int = 0

@@ -2,11 +2,13 @@
 
 from collections import deque
 from statistics import fmean, pstdev
+from typing import NamedTuple
 
 from edgeguard.events import Report
 from edgeguard.percentiles import percentile
 from edgeguard.playbook.decisions import Replace
 from edgeguard.playbook.observation import Observation
+from edgeguard.sentences import say
 
 Figures = dict[str, float | None]
 
@@ -18,7 +20,12 @@ _GAIN = 0.1
 _GAIN_IN_RESOURCE = 0.03
 
 
-class Lately:
+class Limits(NamedTuple):
+    latency_p95_ms: float | None
+    missed_share: float | None
+
+
+class RecentWindow:
     """The active worker's last few seconds."""
 
     def __init__(self) -> None:
@@ -34,9 +41,14 @@ class Lately:
         p95_ms = percentile((latency_ms for each in seen for latency_ms in each.latencies_ms), 95)
         rates = [each.inspected_fps for each in seen if each.inspected_fps is not None]
         loads = [each.reading.gpu_percent for each in seen if each.reading.gpu_percent is not None]
+        settled, missed = (
+            sum(each.frames_settled for each in seen),
+            sum(each.frames_overloaded for each in seen),
+        )
         figures: Figures = {
             "latency_p95_ms": p95_ms and round(p95_ms, 2),
             "inspected_fps": round(fmean(rates), 1) if rates else None,
+            "missed_share": round(missed / settled, 4) if settled else None,
             "gpu_deviation_percent": round(pstdev(loads), 1) if loads else None,
         }
         for name in ("rss_bytes", "gpu_memory_bytes", "open_fds", "mem_available_bytes"):
@@ -47,12 +59,12 @@ class Lately:
 
 class Outcome:
     def __init__(
-        self, order: Replace, t_s: float, before: Figures, limit_ms: float | None, *, switched: bool
+        self, order: Replace, t_s: float, before: Figures, limits: Limits, *, switched: bool
     ) -> None:
         self.order = order
         self._since_s = t_s
         self._before = before
-        self._limit_ms = limit_ms
+        self._limits = limits
         self._action = "switch_model" if switched else "restart_worker"
         self.resource: str | None = order.evidence.get("resource")
         self._best: float | None = None  # of the resource, before a fast leak has taken it again
@@ -77,16 +89,27 @@ class Outcome:
         if self.resource:
             after = {**after, self.resource: self._best}
         helped = False if worker_lost else self._helped(after)
-        verdict = {True: "helped", False: "did not help", None: "could not be judged, for want of readings"}
-        doing = "Switching the model" if self._action == "switch_model" else "Restarting the worker"
-        if self.order.reason == "batch":
-            doing = f"Trying batches of {self.order.batch}"
         data = {"action": self._action, "reason": self.order.reason, "helped": helped}
         return Report(
             "action_outcome",
             "warning" if helped is False else "info",
-            f"{doing} {verdict[helped]}{': the new worker failed too' if worker_lost else ''}.",
+            self._sentence(helped, worker_lost=worker_lost),
             {**data, "before": self._before, "after": after},
+        )
+
+    def _sentence(self, helped: bool | None, *, worker_lost: bool) -> str:
+        if self.order.reason == "batch":
+            action = say("playbook.action_batch", batch=self.order.batch or 0)
+        elif self._action == "switch_model":
+            action = say("playbook.action_switch")
+        else:
+            action = say("playbook.action_restart")
+        if worker_lost:
+            return say("playbook.failed_too", action=action)
+        if helped is None:
+            return say("playbook.not_judged", action=action)
+        return (
+            say("playbook.helped", action=action) if helped else say("playbook.did_not_help", action=action)
         )
 
     def _helped(self, after: Figures) -> bool | None:
@@ -99,7 +122,13 @@ class Outcome:
             return True
         if self.order.reason == "batch":
             return self._batch_helped(after)
-        if self._limit_ms is None or p95_ms <= self._limit_ms:
+        limit_ms, limit_share = self._limits
+        is_missing = limit_share is not None and (after["missed_share"] or 0) > limit_share
+        if self.order.reason == "overload":
+            return not is_missing or self._ratio("missed_share", after) < 0.5
+        if self.order.reason == "recovered" and is_missing:
+            return False
+        if limit_ms is None or p95_ms <= limit_ms:
             return True
         return self.order.reason != "recovered" and self._ratio("latency_p95_ms", after) < 1 - 2 * _GAIN
 

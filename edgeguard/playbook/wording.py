@@ -1,72 +1,86 @@
-"""The sentences in which the playbook tells operators what it did."""
+"""The events in which the playbook tells operators what it did."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from edgeguard.events import Report, Severity
 from edgeguard.playbook.decisions import Failure, Replace
-from edgeguard.units import format_duration
-
-_STOPPED_FIRST = "; memory could not hold two workers, so the old one was stopped first"
+from edgeguard.sentences import say
 
 
-def replaced(order: Replace, old: str, new: str, handover: Mapping[str, Any]) -> Report:
-    data = {"reason": order.reason, "evidence": dict(order.evidence), **handover}
-    because = f"because {order.why}{_STOPPED_FIRST if handover.get('stopped_first') else ''}."
+class Price(NamedTuple):
+    """What a model costs in accuracy."""
+
+    sentence: str
+    evidence: Mapping[str, Any]
+
+
+def replaced(order: Replace, old: str, new: str, handover: Mapping[str, Any], price: Price | None) -> Report:
+    data = {"reason": order.reason, "why": order.why, "evidence": dict(order.evidence), **handover}
     if old == new:
-        return Report(
-            "worker_restarted", "warning", f"Restarted the worker {because}", {"model": new, **data}
-        )
-    severity: Severity = "warning"
-    if order.reason in ("recovered", "failed"):
-        severity = "info" if order.reason == "recovered" else "critical"
-    message = f"Switched from {old} to {new} {because}"
-    return Report("model_switched", severity, message, {"from": old, "to": new, **data})
+        message = say("playbook.restarted", why=order.why)
+    else:
+        message = say("playbook.switched", old=old, new=new, why=order.why)
+    if handover.get("stopped_first"):
+        message = say("playbook.stopped_first", sentence=message)
+    if old == new:
+        severity: Severity = "info" if order.reason == "provider" else "warning"
+        return Report("worker_restarted", severity, message, {"model": new, **data})
+    severities: dict[str, Severity] = {"recovered": "info", "failed": "critical"}
+    severity = severities.get(order.reason, "warning")
+    return _with_price(Report("model_switched", severity, message, {"from": old, "to": new, **data}), price)
 
 
-def proposed(order: Replace, old: str, new: str) -> Report:
-    action = "restart_worker" if old == new else "switch_model"
-    doing = "restart the worker" if old == new else f"switch from {old} to {new}"
-    return Report(
-        "action_proposed",
-        "warning",
-        f"Would {doing} because {order.why}, but the playbook only observes.",
-        {"action": action, "from": old, "to": new, "reason": order.reason, "evidence": dict(order.evidence)},
-    )
+def proposed(order: Replace, old: str, new: str, price: Price | None) -> Report:
+    data = {**_action(old, new), "reason": order.reason, "why": order.why, "evidence": dict(order.evidence)}
+    if old == new:
+        return Report("action_proposed", "warning", say("playbook.would_restart", why=order.why), data)
+    message = say("playbook.would_switch", old=old, new=new, why=order.why)
+    return _with_price(Report("action_proposed", "warning", message, data), price)
 
 
 def restarting(model: str, failure: Failure, delay_s: float, *, spare_took_over: bool) -> Report:
-    doing = f"Restarting the worker in {format_duration(delay_s)}" if delay_s else "Restarting the worker"
+    if spare_took_over:
+        message = say("playbook.standby_took_over", why=failure.why)
+    elif delay_s:
+        message = say("playbook.restarting_later", delay_s=delay_s, why=failure.why)
+    else:
+        message = say("playbook.restarting", why=failure.why)
+    data = {"reason": failure.kind, "model": model, "standby": spare_took_over, "delay_s": delay_s}
     return Report(
         "worker_restarted",
         "warning",
-        f"{'The standby worker took over' if spare_took_over else doing} because {failure.why}.",
-        {
-            "reason": failure.kind,
-            "model": model,
-            "standby": spare_took_over,
-            "delay_s": delay_s,
-            "evidence": dict(failure.evidence),
-        },
+        message,
+        {**data, "why": failure.why, "evidence": dict(failure.evidence)},
     )
 
 
 def not_replaced(
     order: Replace, failure: Failure, old: str, new: str, wait_s: float, *, old_stays: bool
 ) -> Report:
-    fate = "stays" if old_stays else "starts again"
-    next_try = "" if order.reason == "batch" else f"; the next try is in {format_duration(wait_s)}"
-    return Report(
-        "action_failed",
-        "info" if failure.kind == "too_slow" else "warning",
-        f"The worker on {old} {fate} because {failure.why}{next_try}.",
-        {
-            "action": "restart_worker" if old == new else "switch_model",
-            "from": old,
-            "to": new,
-            "reason": "latency" if failure.kind == "too_slow" else "failed",
-            "wanted_for": order.reason,
-            "retry_in_s": round(wait_s, 1),
-            "evidence": dict(failure.evidence),
-        },
-    )
+    if old_stays:
+        message = say("playbook.old_stays", model=old, why=failure.why)
+    else:
+        message = say("playbook.old_starts_again", model=old, why=failure.why)
+    if order.reason != "batch" or failure.kind == "no_room":  # A batch size that failed gets no second try.
+        message = say("playbook.next_try", sentence=message, wait_s=wait_s)
+    data = {
+        **_action(old, new),
+        "reason": {"too_slow": "latency", "no_room": "memory"}.get(failure.kind, "failed"),
+        "why": failure.why,
+        "wanted_for": order.reason,
+        "retry_in_s": round(wait_s, 1),
+        "evidence": dict(failure.evidence),
+    }
+    return Report("action_failed", "info" if failure.kind == "too_slow" else "warning", message, data)
+
+
+def _action(old: str, new: str) -> dict[str, str]:
+    return {"action": "restart_worker" if old == new else "switch_model", "from": old, "to": new}
+
+
+def _with_price(report: Report, price: Price | None) -> Report:
+    if price is None:
+        return report
+    message = say("playbook.with_price", sentence=report.message, price=price.sentence)
+    return Report(report.kind, report.severity, message, {**report.data, "price": dict(price.evidence)})

@@ -4,12 +4,12 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 from statistics import fmean
 
-from edgeguard.playbook.normal import slot_of
+from edgeguard.playbook.baselines.normal import slot_of
 from edgeguard.playbook.observation import Observation
-from edgeguard.playbook.spell import Pace
+from edgeguard.playbook.streak import Pace
 
 _TICK_S = 0.95  # four observations that come a little early are still a second
-_LATELY_S = 5.0
+_RECENT_S = 5.0
 _OLDEST_USEFUL_S = 600.0
 _READINGS = (
     "swap_bytes_per_s",
@@ -69,12 +69,12 @@ class Ticker:
         frames_step_s = self._frames_pace.step_s(seen.t_s) if latencies_ms else 0.0
         return Tick(seen.t_s, step_s, frames_step_s, slot_of(seen.week_s), latencies_ms, signals, seen)
 
-    def lately(self, signal: str) -> float | None:
+    def recent_mean(self, signal: str) -> float | None:
         """The mean of the last few seconds of a signal, unless it has long been missing."""
         history = self._history.get(signal)
         if not history or self._last_s - history[-1][0] > _OLDEST_USEFUL_S:
             return None
-        return fmean([value for t_s, value in history if t_s > history[-1][0] - _LATELY_S])
+        return fmean([value for t_s, value in history if t_s > history[-1][0] - _RECENT_S])
 
 
 def _signals(seen: Observation) -> dict[str, float]:

@@ -3,12 +3,12 @@
 from collections import deque
 from collections.abc import Iterable
 
-from edgeguard.playbook import causes
 from edgeguard.playbook.anomalies import Anomalies, Finding
-from edgeguard.playbook.causes import SLOW_RATE, Scene
-from edgeguard.playbook.degradation import LASTS_S, RECOVERED_RATE, calm_needed_s
-from edgeguard.playbook.slowness import Throughput
-from edgeguard.playbook.spell import Spell
+from edgeguard.playbook.diagnosis import causes
+from edgeguard.playbook.diagnosis.causes import SLOW_RATE, Scene
+from edgeguard.playbook.diagnosis.degradation import LASTS_S, RECOVERED_RATE, calm_needed_s
+from edgeguard.playbook.diagnosis.slowness import Throughput
+from edgeguard.playbook.streak import Streak
 
 KEY = "gpu"
 _PINNED_PERCENT = 92.0
@@ -36,7 +36,7 @@ class Gpu:
     def __init__(self, anomalies: Anomalies) -> None:
         self._anomalies = anomalies
         self._loads: deque[float] = deque(maxlen=_SAMPLES)
-        self._pinned, self._calm = Spell(), Spell()
+        self._pinned, self._calm = Streak(), Streak()
         self._swings = 0
 
     @property

@@ -1,13 +1,14 @@
-"""Replace a worker that has outgrown a limit or is about to, and notice when that is no cure."""
+"""Replace a worker that has outgrown a limit or is about to, and notice when that does not help."""
 
+from edgeguard.backoff import backoff_s
 from edgeguard.config.playbook import MemoryConfig
-from edgeguard.events import alarm
+from edgeguard.events import Report, alarm
 from edgeguard.playbook.decisions import Decision, Reason, Replace
-from edgeguard.playbook.diagnosis import Diagnosis
-from edgeguard.playbook.exhaustion import Due
+from edgeguard.playbook.diagnosis.core import Diagnosis
+from edgeguard.playbook.diagnosis.exhaustion import Due
 from edgeguard.playbook.observation import Observation
 from edgeguard.playbook.orders import Orders
-from edgeguard.units import format_size
+from edgeguard.sentences import say
 
 # A fresh worker's size is read this long after it takes over, once its first real frames are through.
 _SETTLE_S = 1.0
@@ -16,6 +17,7 @@ _QUICK_RESTARTS_BEFORE_SWITCH = 3
 _FIRST_PAUSE_S = 60.0
 _ALERT_REARMS_AT = 0.95
 _EPISODE_ENDS_AT = 0.9
+_NEED_ENDS_AFTER_S = 60.0
 
 
 class MemoryRule:
@@ -29,7 +31,8 @@ class MemoryRule:
         self._old_workers_bytes: int | None = None
         self._needed_at_age_s: float | None = None
         self._proposed_at: dict[str, float] = {}
-        self._alerted = False
+        self._last_need_s = 0.0
+        self.alarm: Report | None = None
         self.start_afresh()
 
     def start_afresh(self) -> None:
@@ -52,15 +55,13 @@ class MemoryRule:
         rss_bytes, limit_bytes = seen.reading.rss_bytes, self._config.alert_above_bytes
         if rss_bytes is None or limit_bytes is None:
             return []
-        was_alerted = self._alerted
-        self._alerted = rss_bytes > (limit_bytes * _ALERT_REARMS_AT if was_alerted else limit_bytes)
-        if was_alerted or not self._alerted:
+        if rss_bytes <= limit_bytes * _ALERT_REARMS_AT:
+            self.alarm = None
+        if self.alarm is not None or rss_bytes <= limit_bytes:
             return []
-        message = (
-            f"The worker uses {format_size(rss_bytes)}, over the alarm level of {format_size(limit_bytes)}."
-        )
         evidence = {"rss_bytes": rss_bytes, "limit_bytes": limit_bytes}
-        return [alarm("memory_above_alert", message, evidence=evidence)]
+        self.alarm = alarm("memory_above_alert", say("playbook.memory_alert", **evidence), evidence=evidence)
+        return [self.alarm]
 
     def decide(self, seen: Observation) -> list[Decision]:
         orders, age_s = self._orders, seen.t_s - self._started_s
@@ -69,26 +70,29 @@ class MemoryRule:
         forecast = self._diagnosis.exhaustion.due_for_handover
         need = forecast if forecast and forecast.running_out else over_limit or forecast
         if need is None:
+            if self._needed_at_age_s is not None and seen.t_s - self._last_need_s >= _NEED_ENDS_AFTER_S:
+                self._needed_at_age_s = None  # The same worker has given the memory back.
+                orders.episode_over("memory")
             if self._needed_at_age_s is None and age_s >= self._config.recurs_within_s:
                 self.start_afresh()
                 orders.episode_over("memory")
             return []
+        self._last_need_s = seen.t_s
         if self._needed_at_age_s is None:
             self._needed_at_age_s = age_s
         reason: Reason = "descriptors" if need.resource == "open_fds" else "memory"
         restart = Replace(orders.rung, reason, need.clause, need.evidence)
-        if (futility := self._futility(need)) is None:
+        if (why := self._why_no_restart(need)) is None:
             self._proposed_at.setdefault(need.resource, getattr(seen.reading, need.resource) or 0)
             return orders.act(need.resource, restart)
         if need.resource == "mem_available_bytes" and self._useless_for == need.resource:
             return []  # something else is taking it
-        why = f"the worker's {need.clause.removeprefix('its ')}, and {futility}"
         if (lighter := orders.ladder.lighter_than(orders.rung, seen.t_s)) is not None:
             return orders.act(need.resource, Replace(lighter, reason, why, need.evidence))
         alarms = orders.exhausted("memory", why, need.evidence)
         # A leak on the last rung is still handed over, ever more rarely: running out would cost frames.
-        doublings = min(max(0, self._quick_restarts - _QUICK_RESTARTS_BEFORE_SWITCH), 20)
-        rested = age_s >= min(_FIRST_PAUSE_S * 2**doublings, self._config.recurs_within_s)
+        rounds = max(1, self._quick_restarts - _QUICK_RESTARTS_BEFORE_SWITCH + 1)
+        rested = age_s >= backoff_s(rounds, _FIRST_PAUSE_S, self._config.recurs_within_s)
         if need.running_out or (rested and self._diagnosis.exhaustion.is_growing(need.resource)):
             return [*alarms, *orders.act(need.resource, restart)]
         return alarms
@@ -115,14 +119,16 @@ class MemoryRule:
         limit_bytes = self._config.restart_above_bytes
         if limit_bytes is None or rss_bytes <= limit_bytes:
             return None
-        why = f"its memory reached {format_size(rss_bytes)}, over the limit of {format_size(limit_bytes)}"
+        why = say("playbook.why_memory", rss_bytes=rss_bytes, limit_bytes=limit_bytes)
         evidence = {"resource": "rss_bytes", "rss_bytes": rss_bytes, "limit_bytes": limit_bytes}
         return Due("rss_bytes", why, {**evidence, "fresh_bytes": self._fresh_bytes}, running_out=False)
 
-    def _futility(self, need: Due) -> str | None:
+    def _why_no_restart(self, need: Due) -> str | None:
         limit_bytes = self._config.restart_above_bytes
         if self._restarted and limit_bytes is not None and (self._fresh_bytes or 0) > limit_bytes:
-            return "a fresh worker is over it too"
+            return say("playbook.why_fresh_is_over", why=need.clause)
         if self._useless_for == need.resource:
-            return "the last restart did not help"
-        return "restarts do not last" if self._quick_restarts >= _QUICK_RESTARTS_BEFORE_SWITCH else None
+            return say("playbook.why_restart_useless", why=need.clause)
+        if self._quick_restarts >= _QUICK_RESTARTS_BEFORE_SWITCH:
+            return say("playbook.why_restarts_recur", why=need.clause)
+        return None

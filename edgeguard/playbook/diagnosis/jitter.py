@@ -1,9 +1,9 @@
 """Jitter: a burst of slow frames that passes by itself. Told afterwards, rarely, and never acted on."""
 
-from edgeguard.playbook import causes
 from edgeguard.playbook.anomalies import Anomalies, Finding
-from edgeguard.playbook.causes import Scene
-from edgeguard.playbook.slowness import Latency
+from edgeguard.playbook.diagnosis import causes
+from edgeguard.playbook.diagnosis.causes import Scene
+from edgeguard.playbook.diagnosis.slowness import Latency
 from edgeguard.units import format_duration
 
 _FACTOR = 2.0

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from edgeguard.config.playbook import PlaybookConfig
 from edgeguard.events import Report
-from edgeguard.playbook import causes, degradation, gpu
 from edgeguard.playbook.anomalies import Anomalies, Cause
-from edgeguard.playbook.baselines import Baseline, Baselines
-from edgeguard.playbook.causes import Scene
-from edgeguard.playbook.exhaustion import Exhaustion
-from edgeguard.playbook.jitter import Jitter
+from edgeguard.playbook.baselines.baseline import Baseline, Baselines
+from edgeguard.playbook.diagnosis import causes, degradation, gpu
+from edgeguard.playbook.diagnosis.causes import Scene
+from edgeguard.playbook.diagnosis.exhaustion import Exhaustion
+from edgeguard.playbook.diagnosis.jitter import Jitter
+from edgeguard.playbook.diagnosis.slowness import Latency, LatencyWindow, Throughput, throughput
+from edgeguard.playbook.diagnosis.ticks import Tick, Ticker
 from edgeguard.playbook.observation import Observation
-from edgeguard.playbook.slowness import Latency, LatencyWindow, Throughput, throughput
-from edgeguard.playbook.ticks import Tick, Ticker
 
 _LONGEST_WARM_UP_S = 10.0
 

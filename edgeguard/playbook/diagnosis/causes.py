@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from edgeguard.playbook.anomalies import Cause, Finding
-from edgeguard.playbook.baselines import Baseline
-from edgeguard.playbook.ticks import Tick, Ticker
+from edgeguard.playbook.baselines.baseline import Baseline
+from edgeguard.playbook.diagnosis.ticks import Tick, Ticker
 from edgeguard.units import format_size
 
 LEAKS: tuple[Cause, ...] = ("host_memory_leak", "gpu_memory_leak")
@@ -29,17 +29,21 @@ class Scene:
     drift_is_old: bool = False
 
     def rose(self, signal: str, *, to: float, by: float) -> bool:
-        now = self.ticker.lately(signal)
+        now = self.ticker.recent_mean(signal)
         return now is not None and now >= to and now >= (self.baseline.usual(signal) or 0.0) + by
 
     def fell(self, signal: str, *, to_share: float) -> bool:
-        now, usual = self.ticker.lately(signal), self.baseline.usual(signal)
+        now, usual = self.ticker.recent_mean(signal), self.baseline.usual(signal)
         return now is not None and usual is not None and now < usual * to_share
 
     def figures(self, *signals: str) -> dict[str, float | None]:
         figures: dict[str, float | None] = {}
         for signal in signals:
-            now, usual, name = self.ticker.lately(signal), self.baseline.usual(signal), signal.split("/")[0]
+            now, usual, name = (
+                self.ticker.recent_mean(signal),
+                self.baseline.usual(signal),
+                signal.split("/")[0],
+            )
             if now is not None:
                 figures |= {name: round(now, 2), f"usual_{name}": usual and round(usual, 2)}
         return figures
@@ -71,7 +75,7 @@ def _cpu_fallback(scene: Scene) -> Finding | None:
 
 
 def _thermal(scene: Scene) -> Finding | None:
-    guess = scene.ticker.lately("thermal_throttling") is None and (
+    guess = scene.ticker.recent_mean("thermal_throttling") is None and (
         scene.rose("temp_c", to=85, by=8)
         or (scene.rose("temp_c", to=75, by=12) and scene.fell("gpu_clock_hz", to_share=_SLOW_CLOCK))
     )
@@ -84,7 +88,7 @@ def _thermal(scene: Scene) -> Finding | None:
 def _power(scene: Scene) -> Finding | None:
     # A governor lowers the clock of an idle GPU too, but never of one that has become busier.
     held_back = scene.fell("gpu_clock_hz", to_share=_SLOW_CLOCK) and scene.rose("gpu_percent", to=0, by=5)
-    guess = held_back and scene.ticker.lately("power_throttling") is None
+    guess = held_back and scene.ticker.recent_mean("power_throttling") is None
     if not (guess or scene.rose("power_throttling", to=0.15, by=0.15)):
         return None
     evidence = scene.figures("power_throttling", "gpu_clock_hz", "temp_c")
@@ -94,7 +98,7 @@ def _power(scene: Scene) -> Finding | None:
 def _swapping(scene: Scene) -> Finding | None:
     if not scene.rose("swap_bytes_per_s", to=1e6, by=1e6):
         return None
-    rate = format_size(scene.ticker.lately("swap_bytes_per_s") or 0)
+    rate = format_size(scene.ticker.recent_mean("swap_bytes_per_s") or 0)
     evidence = scene.figures("swap_bytes_per_s", "iowait_percent")
     return Finding("swapping", f"the device swaps {rate} a second", evidence)
 
@@ -110,13 +114,13 @@ def _neighbour(scene: Scene) -> Finding | None:
     hungry = scene.rose("neighbour_cpu_percent", to=50, by=30) or (
         scene.rose("neighbour_cpu_percent", to=80, by=10) and scene.rose("cpu_percent", to=95, by=0)
     )
-    cpu_percent = scene.ticker.lately("cpu_percent")
+    cpu_percent = scene.ticker.recent_mean("cpu_percent")
     evidence = scene.figures("neighbour_cpu_percent", "cpu_percent")
     if hungry and (cpu_percent is None or cpu_percent >= 60):
         name = scene.ticker.neighbour_name
         clause = f"{name} takes {evidence['neighbour_cpu_percent']:.0f}% of a core"
         return Finding("cpu_neighbour", clause, {"process": name, **evidence})
-    unseen = scene.ticker.lately("neighbour_cpu_percent") is None
+    unseen = scene.ticker.recent_mean("neighbour_cpu_percent") is None
     if unseen and scene.rose("cpu_percent", to=_BUSY_CPU_PERCENT, by=25):
         return Finding("cpu_neighbour", "something has taken up the CPU", {"process": None, **evidence})
     return None

@@ -2,6 +2,9 @@
 
 from collections import deque
 
+# Anything under 2 s is a burst, and the observations at its two ends can make it look longer.
+SHORTEST_TROUBLE_S = 2.5
+
 _GAPS_REMEMBERED = 64
 _ALWAYS_COUNTED_S = 1.5
 
@@ -22,7 +25,7 @@ class Pace:
         return step_s
 
 
-class Spell:
+class Streak:
     """An unbroken run of observations. The first only starts the clock."""
 
     def __init__(self) -> None:

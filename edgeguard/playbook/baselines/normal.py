@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import Field
 
 from edgeguard.config.playbook import BaselineConfig
-from edgeguard.playbook.sketch import Level, Saved, SavedSketch, Sketch, bins_of
+from edgeguard.playbook.baselines.sketch import Level, Saved, SavedSketch, Sketch, bins_of
 
 _BUCKETS = 24
 _HOUR_S = 3600

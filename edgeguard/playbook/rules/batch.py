@@ -1,12 +1,13 @@
-"""A GPU in trouble with batched frames: try one other batch size, and keep it only if it helps."""
+"""A GPU in trouble with batched frames: one experiment with half the batch, kept only if it helps."""
 
 from collections.abc import Sequence
 
-from edgeguard.playbook.causes import LEAKS
 from edgeguard.playbook.decisions import Decision, Replace
-from edgeguard.playbook.diagnosis import Diagnosis
+from edgeguard.playbook.diagnosis.causes import LEAKS
+from edgeguard.playbook.diagnosis.core import Diagnosis
 from edgeguard.playbook.observation import Observation
 from edgeguard.playbook.orders import Orders
+from edgeguard.sentences import say
 
 # Any other cause lies outside the worker, where a batch size changes nothing.
 _WORTH_A_TRY = ("unknown", "runtime_changed", "memory_bandwidth", *LEAKS)
@@ -22,20 +23,25 @@ class BatchRule:
     def worker_started(self) -> None:
         self._undo = None
 
-    def trial_judged(self, order: Replace, *, helped: bool) -> None:
+    def tried(self, rung: int) -> None:
+        self._untried.pop(rung, None)
+        self._undo = None
+
+    def experiment_judged(self, order: Replace, *, helped: bool) -> None:
         if helped and order.batch is not None:
             self._orders.kept_batches[order.rung] = order.batch
         else:
-            self._undo = Replace(order.rung, "batch", f"batches of {order.batch} did not help")
+            self._undo = Replace(
+                order.rung, "batch", say("playbook.why_batch_undone", batch=order.batch or 0)
+            )
 
     def decide(self, seen: Observation) -> list[Decision]:
         orders = self._orders
         if self._undo is not None:
-            undo, self._undo = self._undo, None
-            return orders.place(undo)
+            return orders.place(self._undo)
         if orders.rung not in self._untried or self._diagnosis.gpu_cause not in _WORTH_A_TRY:
             return []
-        batch = self._untried.pop(orders.rung)
-        why = f"the GPU is in trouble with batches of {batch}, and {batch // 2} may suit it better"
+        batch = self._untried[orders.rung]
+        why = say("playbook.why_batch", batch=batch, smaller=batch // 2)
         evidence = {"batch_from": batch, "batch_to": batch // 2, "gpu_percent": seen.reading.gpu_percent}
         return orders.act("batch", Replace(orders.rung, "batch", why, evidence, batch=batch // 2))

@@ -5,11 +5,11 @@ from typing import Any
 
 from edgeguard.config.playbook import BaselineConfig
 from edgeguard.events import Severity
-from edgeguard.playbook import causes
 from edgeguard.playbook.anomalies import Anomalies, Cause, Finding
-from edgeguard.playbook.causes import SLOW_RATE, Scene
-from edgeguard.playbook.slowness import Latency, Throughput
-from edgeguard.playbook.spell import Spell
+from edgeguard.playbook.diagnosis import causes
+from edgeguard.playbook.diagnosis.causes import SLOW_RATE, Scene
+from edgeguard.playbook.diagnosis.slowness import Latency, Throughput
+from edgeguard.playbook.streak import Streak
 from edgeguard.units import format_duration
 
 KEY = "degradation"
@@ -29,7 +29,7 @@ class Degradation:
     def __init__(self, config: BaselineConfig, anomalies: Anomalies) -> None:
         self._config = config
         self._anomalies = anomalies
-        self._slow, self._very_slow, self._few, self._off_pin, self._calm = (Spell() for _ in range(5))
+        self._slow, self._very_slow, self._few, self._off_pin, self._calm = (Streak() for _ in range(5))
         self._drift_is_old = False
         self._told_slowness = False
         self.cause: Cause | None = None  # of a slow-down that goes on now; what was told may be older
@@ -75,11 +75,11 @@ class Degradation:
             # The scheduler shields the worker in part, so with a hog in plain sight half the rise is enough.
             hogged = latency.median_is_over((1 + factor) / 2) and causes.is_hogged(scene)
             warn_at = (1 + factor) / 2 if hogged else factor
-            for spell, level in ((self._slow, warn_at), (self._very_slow, self._config.factor)):
+            for streak, level in ((self._slow, warn_at), (self._very_slow, self._config.factor)):
                 if latency.is_over(level) and latency.newest_is_over(level):
-                    spell.update(True, scene.tick.frames_step_s)
+                    streak.update(True, scene.tick.frames_step_s)
                 elif not latency.is_over(level * _DIP):
-                    spell.update(False, 0.0)
+                    streak.update(False, 0.0)
         if rate is not None or scene.tick.seen.cameras:
             few = bool(rate and rate.is_under(SLOW_RATE)) or causes.slow_camera(scene) is not None
             self._few.update(few, step_s)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from edgeguard.playbook.anomalies import Anomalies, Cause, Finding
-from edgeguard.playbook.growth import Growth, Matters
-from edgeguard.playbook.spell import Spell
-from edgeguard.playbook.ticks import Tick
+from edgeguard.playbook.diagnosis.growth import Growth, Matters
+from edgeguard.playbook.diagnosis.ticks import Tick
+from edgeguard.playbook.streak import Streak
 from edgeguard.readings import Reading
 from edgeguard.units import format_duration, format_size
 
 _AVAILABLE = "mem_available_bytes"
+_WORKERS = "the worker's"
 _FULL = "device_memory"
 _FULL_SHARE, _NO_LONGER_FULL_SHARE, _FULL_FOR_S = 0.85, 0.82, 300.0
 _WARM_UP_S = 2.0
@@ -68,7 +69,7 @@ class Exhaustion:
         self._growth = {name: Growth(each.matters) for name, each in _RESOURCES.items()}
         self._started_s = 0.0
         self._load_s = 3.0
-        self._full = Spell()
+        self._full = Streak()
         self._leaks: dict[str, Finding] = {}
         self.due_for_handover: Due | None = None
 
@@ -134,7 +135,7 @@ class Exhaustion:
         if name in ("rss_bytes", "gpu_memory_bytes") and value >= 1.25 * (growth.first or 0):
             self._leaks[name] = cause
         if room is not None and self._is_due(name, value, rate, room, tick):
-            clause = f"{_owner(name, 'its')} {_forecast(name, value, rate, room)}"
+            clause = f"{_owner(name, _WORKERS)} {_forecast(name, value, rate, room)}"
             due = Due(name, clause, evidence, running_out=name != "rss_bytes" or limit != self._limit_bytes)
             self.due_for_handover = self.due_for_handover or due
 

@@ -1,11 +1,12 @@
-"""Each rung's baseline, and the form in which they outlive a run."""
+"""The baseline of each model in one pipeline."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from edgeguard.config.playbook import BaselineConfig
-from edgeguard.playbook.normal import Normal, SavedNormal
-from edgeguard.playbook.sketch import Saved
+from edgeguard.playbook.baselines.document import document_of, entries_of
+from edgeguard.playbook.baselines.normal import Normal, SavedNormal
+from edgeguard.playbook.baselines.sketch import Saved
 
 _SHORTEST_USUAL_S = 3.0
 
@@ -16,18 +17,14 @@ class _SavedBaseline(Saved):
     frame_gap_ms: SavedNormal
     usual: dict[str, tuple[float, float]]
     versions: dict[str, str]
-
-
-class _SavedBaselines(Saved):
-    version: Literal[1]
-    power_mode: str | None = None
-    rungs: dict[str, _SavedBaseline]
+    power_mode: str | None
 
 
 class Baseline:
     def __init__(self, config: BaselineConfig, fingerprint: str) -> None:
         self._config = config
         self.fingerprint = fingerprint
+        self.power_mode: str | None = None
         self.latency_ms = Normal(config)
         self.frame_gap_ms = Normal(config)  # for traces, which do not say what the cameras gave
         self._usual: dict[str, tuple[float, float]] = {}  # each signal's mean, and the seconds behind it
@@ -70,12 +67,14 @@ class Baseline:
             frame_gap_ms=self.frame_gap_ms.saved(),
             usual=self._usual,
             versions=self._versions,
+            power_mode=self.power_mode,
         )
 
     def restore(self, saved: _SavedBaseline) -> None:
         self.latency_ms.restore(saved.latency_ms)
         self.frame_gap_ms.restore(saved.frame_gap_ms)
         self._usual, self._versions = dict(saved.usual), dict(saved.versions)
+        self.power_mode = saved.power_mode
 
 
 class Baselines:
@@ -85,33 +84,37 @@ class Baselines:
         names: Sequence[str],
         fingerprints: Sequence[str],
         saved: Mapping[str, Any] | None,
+        product: str | None,
     ) -> None:
         self._config = config
-        self._names = names
+        # Two products may use one model name with different cameras, and so at different speeds.
+        self._keys = [name if product is None else f"{product}/{name}" for name in names]
         self._rungs = [Baseline(config, each) for each in fingerprints or [""] * len(names)]
-        self._power_mode: str | None = None
-        if saved is None:
-            return
-        earlier = _SavedBaselines.model_validate(saved)  # pydantic's errors are ValueErrors
-        self._power_mode = earlier.power_mode
-        for name, baseline in zip(names, self._rungs, strict=True):
-            if name in earlier.rungs and earlier.rungs[name].fingerprint == baseline.fingerprint:
-                baseline.restore(earlier.rungs[name])
+        entries = entries_of(saved)
+        for key, name, baseline in zip(self._keys, names, self._rungs, strict=True):
+            # A model keeps what it learned before the config had products.
+            if (entry := entries.get(key, entries.get(name))) is not None:
+                earlier = _SavedBaseline.model_validate(entry)  # Pydantic's errors are ValueErrors.
+                if earlier.fingerprint == baseline.fingerprint:
+                    baseline.restore(earlier)
 
     def __getitem__(self, rung: int) -> Baseline:
         return self._rungs[rung]
 
     def follow_power_mode(self, power_mode: str | None) -> bool:
         """True if it changed, in which case all baselines have started afresh."""
-        old, self._power_mode = self._power_mode, power_mode or self._power_mode
-        if old is None or old == self._power_mode:
+        if not power_mode:
             return False
-        self.forget()
-        return True
+        has_changed = any(each.power_mode not in (None, power_mode) for each in self._rungs)
+        if has_changed:
+            self.forget()
+        for each in self._rungs:
+            each.power_mode = power_mode
+        return has_changed
 
     def forget(self) -> None:
         self._rungs = [Baseline(self._config, each.fingerprint) for each in self._rungs]
 
     def saved(self) -> dict[str, Any]:
-        rungs = {name: each.saved() for name, each in zip(self._names, self._rungs, strict=True)}
-        return _SavedBaselines(version=1, power_mode=self._power_mode, rungs=rungs).model_dump(mode="json")
+        entries = (each.saved().model_dump(mode="json") for each in self._rungs)
+        return document_of(dict(zip(self._keys, entries, strict=True)))

@@ -6,9 +6,9 @@ from collections import deque
 from dataclasses import dataclass
 from itertools import chain
 
-from edgeguard.playbook.baselines import Baseline
-from edgeguard.playbook.sketch import Level
-from edgeguard.playbook.ticks import Tick
+from edgeguard.playbook.baselines.baseline import Baseline
+from edgeguard.playbook.baselines.sketch import Level
+from edgeguard.playbook.diagnosis.ticks import Tick
 
 _WINDOW_S = 3.0
 _TAIL_SAMPLES = 60

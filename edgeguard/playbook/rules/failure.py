@@ -1,9 +1,11 @@
 """Crashes, hangs and models that will not load: restart, back off, then try another rung."""
 
+from edgeguard.backoff import backoff_s
 from edgeguard.config.playbook import RestartConfig
 from edgeguard.playbook import wording
 from edgeguard.playbook.decisions import Decision, Failure, Reason, Replace
 from edgeguard.playbook.orders import Orders
+from edgeguard.sentences import say
 
 
 class FailureRule:
@@ -18,7 +20,7 @@ class FailureRule:
         return t_s >= self._restart_not_before_s
 
     def running_for(self, age_s: float) -> None:
-        if age_s >= self._config.stable_after_s:
+        if age_s >= self._config.stable_after_s and not self._orders.ladder.is_barred(self._orders.rung):
             self._failures = 0
             self._orders.episode_over("failed")
 
@@ -40,7 +42,10 @@ class FailureRule:
             reason: Reason = "hang" if failure.kind == "hang" else "crash"
             again = Replace(orders.rung, reason, failure.why)
             return [told(delay_s), *([] if spare_took_over else orders.place_after(t_s, delay_s, again))]
-        why = f"{name} failed {self._failures} times in a row, last when {failure.why}"
+        if self._failures == 1:
+            why = say("playbook.why_failed_once", model=name, why=failure.why)
+        else:
+            why = say("playbook.why_failed_often", model=name, count=self._failures, why=failure.why)
         repeated = Failure(failure.kind, why, {"failures": self._failures, **failure.evidence})
         ladder.given_up(orders.rung, t_s, broken=True)
         if ladder.any_other_than(orders.rung) is not None:
@@ -53,17 +58,22 @@ class FailureRule:
         orders, ladder = self._orders, self._orders.ladder
         old, new = ladder.name(orders.rung), ladder.name(order.rung)
         has_worker = orders.running_since_s is not None
-        if order.rung == orders.rung and (has_worker or order.reason == "batch"):
+        is_restart = order.rung == orders.rung and (has_worker or order.is_optional)
+        if not is_restart:
+            ladder.failed_try(order.rung, t_s, broken=failure.kind != "too_slow")
+        wait_s = ladder.wait_s(order.rung, t_s)
+        # A barred model that still runs is left as soon as possible, so it waits no longer than a restart.
+        if is_restart or (has_worker and ladder.is_barred(orders.rung)):
             self._failed_restarts += 1
             wait_s = self._backoff_s(self._failed_restarts + 1) * 2
             self._restart_not_before_s = t_s + wait_s
-        else:
-            ladder.failed_try(order.rung, t_s, broken=failure.kind != "too_slow")
-            wait_s = ladder.wait_s(order.rung, t_s)
         told = wording.not_replaced(order, failure, old, new, wait_s, old_stays=has_worker)
+        if has_worker and ladder.is_barred(orders.rung) and ladder.any_other_than(orders.rung) is None:
+            return [told, *orders.exhausted("failed", failure.why, failure.evidence)]
         if has_worker:
             return [told]
-        if not ladder.is_broken(orders.rung):  # it was stopped to make room, and is the safest choice
+        # The last model was stopped to make room, and is the safest choice.
+        if not (ladder.is_broken(orders.rung) or ladder.is_barred(orders.rung)):
             return [told, *orders.place(Replace(orders.rung, "failed", failure.why, failure.evidence))]
         self._failures += 1
         return self._leave(t_s, order.rung, failure, self._backoff_s(self._failures + 1))
@@ -90,6 +100,5 @@ class FailureRule:
         return [*alarms, *orders.place_after(t_s, delay_s, order)]
 
     def _backoff_s(self, failures: int) -> float:
-        if failures < 2:
-            return 0.0
-        return min(self._config.backoff_first_s * 2.0 ** min(failures - 2, 30), self._config.backoff_max_s)
+        """The first restart is immediate."""
+        return backoff_s(failures - 1, self._config.backoff_first_s, self._config.backoff_max_s)

@@ -2,12 +2,12 @@
 
 from edgeguard.config.playbook import LatencyConfig
 from edgeguard.playbook.breach import Breach
-from edgeguard.playbook.causes import LEAKS
 from edgeguard.playbook.decisions import Decision, Replace
-from edgeguard.playbook.diagnosis import Diagnosis
+from edgeguard.playbook.diagnosis.causes import LEAKS
+from edgeguard.playbook.diagnosis.core import Diagnosis
 from edgeguard.playbook.observation import Observation
 from edgeguard.playbook.orders import Orders
-from edgeguard.units import format_duration
+from edgeguard.sentences import say
 
 _LONGEST_WAIT_FOR_CAMERA_S = 300.0
 _RESTORE_SHOWS_S = 2.0  # until then, latencies are those of frames from before
@@ -37,22 +37,22 @@ class LatencyRule:
             self._restoring_at_s = seen.t_s
         if self._breach is not None:
             self._breach.add(seen.t_s, seen.latencies_ms)
+            if self._breach.has_ended:
+                self._orders.episode_over("latency")
+                self._orders.episode_over("slowed by a leak")
+                self._tried_fresh_worker = False
 
     def decide(self, seen: Observation) -> list[Decision]:
         orders, breach = self._orders, self._breach
         if breach is None:
             return []
-        if breach.has_ended:
-            orders.episode_over("latency")
-            orders.episode_over("slowed by a leak")
-            self._tried_fresh_worker = False
         if not breach.has_lasted(breach.for_s):
             return self._cure_leak(breach)
-        # Putting a camera back costs no accuracy, so it has the first go.
+        # Restoring a camera's settings costs no accuracy, so that is tried first.
         restoring = seen.t_s - self._restoring_at_s < _RESTORE_SHOWS_S
         if restoring and not breach.has_lasted(breach.for_s + _LONGEST_WAIT_FOR_CAMERA_S):
             return []
-        # Clocks fall when frames are scarce. That costs no frames, and a lighter model would not mend it.
+        # Clocks fall when frames are scarce. That costs no frames, and a lighter model would not help.
         if self._diagnosis.camera_explains_latency:
             return []
         lighter = orders.ladder.lighter_than(orders.rung, seen.t_s)
@@ -72,13 +72,11 @@ class LatencyRule:
         if not breach.has_lasted(breach.for_s / 2):
             return []
         self._tried_fresh_worker = True
-        why = f"its memory has been growing, and {_why(breach)}"
+        why = say("playbook.why_leak_slows", why=_why(breach))
         evidence = {**breach.evidence(), "cause": cause}
         return self._orders.act("slowed by a leak", Replace(self._orders.rung, "memory", why, evidence))
 
 
 def _why(breach: Breach) -> str:
-    return (
-        f"P95 latency is {format_duration(breach.evidence()['latency_p95_ms'] / 1000)} and has been over "
-        f"{format_duration(breach.limit_ms / 1000)} for {format_duration(breach.over_for_s)}"
-    )
+    p95_s, limit_s = breach.evidence()["latency_p95_ms"] / 1000, breach.limit_ms / 1000
+    return say("playbook.why_latency", p95_s=p95_s, limit_s=limit_s, over_for_s=round(breach.over_for_s, 1))

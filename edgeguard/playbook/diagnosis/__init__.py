@@ -1,0 +1,1 @@
+"""What is unusual, and its likeliest cause. Diagnosis only reports: the rules act."""

@@ -1,0 +1,42 @@
+"""Models that must never inspect: they raise an alarm, and one that runs or loads is replaced."""
+
+from edgeguard.events import Report, alarm
+from edgeguard.playbook.decisions import Decision, Replace
+from edgeguard.playbook.observation import Observation
+from edgeguard.playbook.orders import Orders
+from edgeguard.sentences import say
+
+
+class Bars:
+    def __init__(self, orders: Orders) -> None:
+        self._orders = orders
+        self.alarms: dict[int, Report] = {}
+
+    def bar(self, rung: int, why: str) -> list[Decision]:
+        orders, ladder = self._orders, self._orders.ladder
+        if ladder.is_barred(rung):
+            return []
+        ladder.set_bar(rung, why)
+        message = say("playbook.barred", model=ladder.name(rung), why=why)
+        self.alarms[rung] = told = alarm("model_barred", message, "warning", model=ladder.name(rung), why=why)
+        if orders.pending is None:
+            return [told, *(self._leave() if orders.running_since_s is not None else [])]
+        if orders.pending.rung != rung:
+            return [told]
+        if orders.running_since_s is None or ladder.is_barred(orders.rung):
+            return [told, *orders.place(orders.pending)]
+        # Only another order cancels the one that is loading.
+        return [told, *orders.place(Replace(orders.rung, "failed", ladder.why_barred(rung)))]
+
+    def lift(self, rung: int) -> None:
+        self._orders.ladder.set_bar(rung, None)
+        self.alarms.pop(rung, None)
+
+    def decide(self, _seen: Observation) -> list[Decision]:
+        return self._leave()
+
+    def _leave(self) -> list[Decision]:
+        orders, ladder = self._orders, self._orders.ladder
+        if not ladder.is_barred(orders.rung):
+            return []
+        return orders.place(Replace(orders.rung, "failed", ladder.why_barred(orders.rung), {"barred": True}))
