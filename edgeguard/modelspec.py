@@ -1,11 +1,13 @@
 """What the supervisor and a worker both know about a model. Plain data, so that a worker starts fast."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 LayoutName = Literal["auto", "yolov5", "yolov8", "end2end", "yolox", "detr", "rtdetr"]
+Fit = Literal["centred", "top_left", "stretched"]
+Resize = Literal["opencv", "bilinear", "bicubic"]
 ProviderName = Literal["auto", "tensorrt", "cuda", "cpu"]
 
 # x1, y1, x2, y2, in the frame's pixels
@@ -13,21 +15,39 @@ Region = tuple[int, int, int, int]
 # x1, y1, x2, y2, score, class_id
 Row = tuple[float, float, float, float, float, int]
 
+DEFAULT_SCORE_THRESHOLD = 0.25
+
+
+@dataclass(frozen=True)
+class Preprocess:
+    """What the user says about the model's input. None keeps the layout's own choice."""
+
+    channels: Literal["rgb", "bgr"] | None = None
+    # Both are in levels from 0 to 255, in the order of the model's channels.
+    mean: tuple[float, float, float] | None = None
+    std: tuple[float, float, float] | None = None
+    fit: Fit | None = None
+    resize: Resize | None = None
+
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """One rung of the ladder, with paths resolved."""
+    """One `[[models]]` table, with its paths resolved."""
 
     name: str
     path: Path | None = None
     detector: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     layout: LayoutName = "auto"
-    score_threshold: float = 0.25
+    score_threshold: float | None = None  # None takes the layout's default.
     iou_threshold: float = 0.7
     max_detections: int = 300
     labels: Path | tuple[str, ...] | None = None
+    good_labels: tuple[str, ...] | None = None
     input_size: tuple[int, int] | None = None  # width, height
+    preprocess: Preprocess | None = None
+    tile: int | None = None
+    tile_overlap: float = 0.2  # A share of the tile if it is below 1, and pixels otherwise.
     batch: int = 1
     precision: Literal["file", "fp16"] = "file"
     provider: ProviderName = "auto"
@@ -47,20 +67,50 @@ class ModelInfo:
     # Why the provider in use is not the best one that is installed.
     fallback: str | None = None
     versions: Mapping[str, str] = field(default_factory=dict)
+    # Sentences about what had to be assumed. Each names the setting that would settle it.
+    notes: tuple[str, ...] = ()
+    # A classifier's labels that pass. None for every other kind of model.
+    good_labels: tuple[str, ...] | None = None
+
+
+class Shape(NamedTuple):
+    """A finding's outline and its area, in the frame's pixels."""
+
+    polygon: Sequence[tuple[float, float]]
+    area: float
+
+
+class HeatMap(NamedTuple):
+    """A small picture of how unusual each place is. Level 128 is the model's limit."""
+
+    region: Region  # The part of the frame that it covers.
+    width: int
+    height: int
+    levels: bytes  # Row by row.
 
 
 @dataclass(frozen=True)
 class Found:
-    """One frame's detections, best first: finite, and inside the frame."""
+    """One frame's findings. The rows are finite and inside the frame, and the best comes first."""
 
     rows: list[Row]
     truncated: bool = False
+    # Empty, or one entry for each row.
+    shapes: Sequence[Shape | None] = ()
+    # An anomaly model's or a classifier's score for the whole picture.
+    score: float | None = None
+    # The score is over the threshold, and no row stands for it.
+    anomalous: bool = False
+    # False for a classifier, whose box is only the part of the frame that it was shown.
+    located: bool = True
+    heat: HeatMap | None = None
 
 
 @dataclass(frozen=True)
 class ModelPin:
-    """What the lock file demands of a rung before it may inspect a frame."""
+    """What the lock file demands of a model before it may inspect a frame."""
 
     sha256: str | None = None
     input_size: tuple[int, int] | None = None
     test_answer: tuple[tuple[float, ...], ...] | None = None
+    layout: str | None = None

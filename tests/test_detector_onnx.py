@@ -13,7 +13,7 @@ from edgeguard.inference.detector import detect
 from edgeguard.inference.drawing import draw
 from edgeguard.inference.load import load_detector
 from edgeguard.inference.preprocess import Canvas, Recipe
-from edgeguard.modelspec import ModelSpec
+from edgeguard.modelspec import Found, ModelSpec
 from support import onnx_models
 from support.onnx_models import brightness_model, constant_model, strided_model, yolov8_model, yolov8_table
 
@@ -207,7 +207,7 @@ def test_a_bad_labels_file(path, content, words):
 
 @pytest.mark.parametrize("labels", [None, ("scratch", "particle"), ("划痕", "颗粒")])
 def test_drawing_marks_each_box_on_a_copy(labels):
-    image = draw(grey(0, 320, 240), [(50, 60, 150, 160, 0.9, 0), (200, 0, 320, 100, 0.5, 1)], labels)
+    image = draw(grey(0, 320, 240), Found([(50, 60, 150, 160, 0.9, 0), (200, 0, 320, 100, 0.5, 1)]), labels)
     assert image[110, 50].any()
     assert image[50, 200].tolist() not in ([0, 0, 0], image[110, 50].tolist())
     assert image[48:58, 50:100].any(), "a caption above the first box"

@@ -70,7 +70,7 @@ def _detect_all(file: ConfigFile, identity: RunIdentity, rung: int, args: argpar
             record.outcome = Inspection(spec.name, detector.info.labels, found, verdict, latency_ms)
             if args.draw is not None:
                 stem = f"{seq:06d}-{Path(frame.name or args.input).stem}"
-                _save(args.draw / f"{stem}.jpg", draw(picture, found.rows, detector.info.labels))
+                _save(args.draw / f"{stem}.jpg", draw(picture, found, detector.info.labels))
         result = result_message(identity, record)
         if args.json:
             print(result.model_dump_json(), flush=True)

@@ -1,12 +1,43 @@
 """A `[[models]]` table."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
 from edgeguard.config.fields import AnyCase, FilePath, InputSize, Labels, Table
-from edgeguard.modelspec import LayoutName, ModelSpec, ProviderName
+from edgeguard.config.view import ViewConfig, refusal
+from edgeguard.modelspec import Fit, LayoutName, ModelSpec, Preprocess, ProviderName, Resize
+from edgeguard.tiling import MAX_TILES, count_tiles, overlap_px
+
+
+class PreprocessConfig(Table):
+    channels: Annotated[Literal["rgb", "bgr"], AnyCase] | None = Field(
+        None, description="The order of the colours."
+    )
+    mean: list[Annotated[float, Field(ge=0, le=255)]] | None = Field(
+        None, min_length=3, max_length=3, description="Subtracted from each channel's levels, 0 to 255."
+    )
+    std: list[Annotated[float, Field(ge=0.001, le=65_535)]] | None = Field(
+        None,
+        min_length=3,
+        max_length=3,
+        description="Each channel is then divided by this. If `mean` or `std` has a number between 0 and 1, "
+        "both are for levels from 0 to 1.",
+    )
+    fit: Annotated[Fit, AnyCase] | None = Field(None, description="Where the frame goes in the input.")
+    resize: Annotated[Resize, AnyCase] | None = Field(
+        None, description="OpenCV's linear filter, or one of Pillow's."
+    )
+
+    def spec(self) -> Preprocess:
+        scale = 255 if any(0 < value < 1 for value in (*(self.mean or ()), *(self.std or ()))) else 1
+
+        def in_levels(values: list[float] | None) -> tuple[float, float, float] | None:
+            return None if values is None else (values[0] * scale, values[1] * scale, values[2] * scale)
+
+        return Preprocess(self.channels, in_levels(self.mean), in_levels(self.std), self.fit, self.resize)
 
 
 class ModelConfig(Table):
@@ -23,14 +54,26 @@ class ModelConfig(Table):
     )
     options: dict[str, Any] = Field(default_factory=dict, repr=False, description="Handed to the plug-in.")
     layout: Annotated[LayoutName, AnyCase] = Field("auto", description="How to read the model's outputs.")
-    score_threshold: float = Field(0.25, ge=0, le=1, description="Weaker detections are dropped.")
+    score_threshold: float | None = Field(
+        None, ge=0, le=1, description="Weaker detections are dropped. Default: 0.25, or 0.5 for `anomalib`."
+    )
     iou_threshold: float = Field(
         0.7, ge=0, le=1, description="Boxes of a class that overlap more are merged."
     )
     max_detections: int = Field(300, ge=1, le=10_000, description="A result with more is `truncated`.")
     labels: Labels | None = Field(None, description="A list, or a file. Default: the model's metadata.")
+    good_labels: list[str] | None = Field(
+        None, min_length=1, description="For a classifier: the labels that pass."
+    )
     input_size: InputSize | None = Field(
         None, description="`640` or `[width, height]`, for a model with a dynamic input."
+    )
+    preprocess: PreprocessConfig | None = None
+    tile: int | None = Field(
+        None, ge=16, le=16_384, description="Inspect in overlapping square tiles of this many frame pixels."
+    )
+    tile_overlap: float = Field(
+        0.2, ge=0, description="How far tiles overlap at least: a share of `tile` if below 1, else pixels."
     )
     batch: int = Field(1, ge=1, le=64, description="Up to this many waiting frames run together.")
     every_nth_frame: int = Field(
@@ -43,10 +86,26 @@ class ModelConfig(Table):
             raise ValueError("needs `path`, or `detector` for a plug-in")
         return self
 
+    @model_validator(mode="after")
+    def _tiles_advance(self) -> "ModelConfig":
+        if self.tile is not None and overlap_px(self.tile, self.tile_overlap) >= self.tile:
+            raise refusal(("tile_overlap",), f"should be less than the tile's {self.tile} pixels")
+        return self
+
     def spec(self, provider: ProviderName, threads: int | None, engine_cache_dir: Path) -> ModelSpec:
-        return ModelSpec(
-            **{key: value for key, value in self if key not in ("every_nth_frame", "cameras")},
-            provider=provider,
-            threads=threads,
-            engine_cache_dir=engine_cache_dir,
-        )
+        values = {key: value for key, value in self if key not in ("every_nth_frame", "cameras")}
+        values["good_labels"] = self.good_labels and tuple(self.good_labels)
+        values["preprocess"] = self.preprocess and self.preprocess.spec()
+        return ModelSpec(**values, provider=provider, threads=threads, engine_cache_dir=engine_cache_dir)
+
+
+def check_tile_count(place: int, model: ModelConfig, cameras: Mapping[str, ViewConfig]) -> None:
+    """For a validator of the whole config. `cameras` are those that the model inspects."""
+    for name, camera in cameras.items():
+        width, height = camera.inspected_size
+        if model.tile and (count := count_tiles((width, height), model.tile, model.tile_overlap)) > MAX_TILES:
+            raise refusal(
+                ("models", place, "tile"),
+                f"cuts the {width}×{height} pixels of camera {name} into {count} tiles, and the most is "
+                f"{MAX_TILES}; use a larger `tile`, a smaller `tile_overlap` or a `region`",
+            )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeguard.modelspec import Found
+from edgeguard.modelspec import DEFAULT_SCORE_THRESHOLD, Found
 
 Array = NDArray[Any]
 Size = tuple[int, int]  # width, height
@@ -25,9 +25,9 @@ class Candidates(NamedTuple):
         )
 
 
-def lowest_score(score_threshold: float) -> float:
+def lowest_score(score_threshold: float | None, default: float = DEFAULT_SCORE_THRESHOLD) -> float:
     """A score of 0 never passes: fixed-size outputs fill their unused rows with it."""
-    return max(score_threshold, 1e-30)
+    return max(default if score_threshold is None else score_threshold, 1e-30)
 
 
 def corners_from_centres(boxes: Array) -> Array:

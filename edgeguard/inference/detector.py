@@ -1,12 +1,14 @@
 """The three stages that the worker runs for any model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeguard.modelspec import Found, ModelInfo
+from edgeguard.errors import UserError
+from edgeguard.modelspec import Found, ModelInfo, Region, Shape
 
 Image = NDArray[np.uint8]
 
@@ -20,7 +22,7 @@ class Detector(Protocol):
     info: ModelInfo
 
     def prepare(self, lane: int, frames: Sequence[Image]) -> None:
-        """Copy 1 to `info.batch` read-only BGR frames, of any sizes, into the lane's own buffers."""
+        """Take 1 to `info.batch` read-only BGR frames of any sizes. They must not change until `decode`."""
 
     def infer(self, lane: int) -> Any:
         """Run the network on the lane."""
@@ -29,7 +31,31 @@ class Detector(Protocol):
         """Give each frame's detections in its own pixels. Raises `ModelError` on NaN or nonsense."""
 
 
-def detect(detector: Detector, frame: Image) -> Found:
-    """All three stages on one frame."""
-    detector.prepare(0, [frame])
-    return detector.decode(0, detector.infer(0))[0]
+def detect(detector: Detector, frame: Image, region: Region | None = None) -> Found:
+    """Run all three stages on a frame, or on a region of it. The findings are in the frame's pixels."""
+    detector.prepare(0, [cropped(frame, region)])
+    return in_frame(detector.decode(0, detector.infer(0))[0], region)
+
+
+def cropped(frame: Image, region: Region | None) -> Image:
+    """A view, so that nothing is copied."""
+    if region is None:
+        return frame
+    x1, y1, x2, y2 = region
+    height, width = frame.shape[:2]
+    if x2 > width or y2 > height:
+        raise UserError(f"the region {list(region)} reaches outside the picture, which is {width}×{height}")
+    return frame[y1:y2, x1:x2]
+
+
+def in_frame(found: Found, region: Region | None) -> Found:
+    """Move findings from a region's own pixels to the frame's."""
+    if region is None or not (found.rows or found.heat):
+        return found
+    left, top = region[:2]
+    rows = [(row[0] + left, row[1] + top, row[2] + left, row[3] + top, *row[4:]) for row in found.rows]
+    shapes = [
+        shape and Shape([(x + left, y + top) for x, y in shape.polygon], shape.area) for shape in found.shapes
+    ]
+    heat = found.heat and found.heat._replace(region=region)
+    return replace(found, rows=rows, shapes=shapes or (), heat=heat)

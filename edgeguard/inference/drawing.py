@@ -1,25 +1,54 @@
-"""Draw detections on a frame, for people to look at."""
+"""Draw findings on a frame, for people to look at."""
 
 import colorsys
 from collections.abc import Iterable, Sequence
 
 import cv2
+import numpy as np
 
 from edgeguard.inference.detector import Image
-from edgeguard.modelspec import Row
+from edgeguard.modelspec import Found, HeatMap, Region
 
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 HUE_STEP = 0.618  # The golden ratio keeps neighbouring class ids far apart in colour.
 
 
-def draw(frame: Image, rows: Iterable[Row], labels: Sequence[str] | None) -> Image:
-    """A copy of the BGR frame with a box and a caption for each row."""
+def with_heat(frame: Image, heat: HeatMap | None) -> Image:
+    """The frame with a heat map laid over it, as a copy. With no map it is the frame itself."""
+    if heat is None:
+        return frame
+    x1, y1, x2, y2 = heat.region
+    levels = np.frombuffer(heat.levels, np.uint8).reshape(heat.height, heat.width)
+    # Ordinary places stay untinted and the rest show through, so that a person can still judge the part.
+    opacity = np.interp(levels, (96, 128, 255), (0, 0.35, 0.55)).astype(np.float32)
+    size = (x2 - x1, y2 - y1)
+    colours = cv2.resize(cv2.applyColorMap(np.minimum(levels, 191) + 64, cv2.COLORMAP_JET), size)
+    weights = cv2.resize(opacity, size)
     image = frame.copy()
+    image[y1:y2, x1:x2] = cv2.blendLinear(colours, frame[y1:y2, x1:x2], weights, 1 - weights)
+    return image
+
+
+def draw(
+    frame: Image,
+    found: Found,
+    labels: Sequence[str] | None,
+    region: Region | None = None,
+    ignore: Iterable[Region] = (),
+) -> Image:
+    """A copy of the BGR frame with its findings, the region in white and the ignored areas in grey."""
+    image = with_heat(frame, found.heat) if found.heat else frame.copy()
     height, width = image.shape[:2]
     thickness = max(1, round(max(height, width) / 640))
     font_scale = 0.45 * thickness
+    for area, level in (*((each, 128) for each in ignore), (region, 255)):
+        if area is not None:
+            cv2.rectangle(image, area[:2], (area[2] - 1, area[3] - 1), (level,) * 3, thickness)
+    for row, shape in zip(found.rows, found.shapes, strict=False):
+        if shape is not None:
+            cv2.polylines(image, [np.rint(shape.polygon).astype(np.int32)], True, _colour(row[5]), thickness)
     # The best row comes first, and is drawn last so that nothing covers it.
-    for x1, y1, x2, y2, score, class_id in reversed(list(rows)):
+    for x1, y1, x2, y2, score, class_id in reversed(found.rows):
         colour = _colour(class_id)
         cv2.rectangle(image, (round(x1), round(y1)), (round(x2), round(y2)), colour, thickness)
         text = f"{_name(class_id, labels)} {score:.2f}"

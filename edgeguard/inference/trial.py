@@ -14,7 +14,7 @@ _LONGEST_REST_S = 1.0
 
 
 def warm_up(detector: Detector, shapes: Sequence[tuple[int, int]], *, paced: bool) -> float:
-    """Gives the last run's time in ms. With the line blind, one run has to do."""
+    """Gives the last run's time in ms. If no other worker is inspecting, one run must be enough."""
     blanks = [np.full((height, width, 3), 114, np.uint8) for width, height in dict.fromkeys(shapes)]
     batch = [blanks[index % len(blanks)] for index in range(detector.info.batch)]
     took_ms = _timed_ms(detector, 0, batch)
@@ -25,10 +25,13 @@ def warm_up(detector: Detector, shapes: Sequence[tuple[int, int]], *, paced: boo
 
 
 def trial_p95_ms(detector: Detector, frame: Image, limit_ms: float, *, paced: bool) -> float | None:
-    """P95 on what the camera sees now. It stops as soon as the limit cannot be met."""
+    """P95 on what the camera sees now. It stops as soon as the limit cannot be met.
+
+    Each run is a whole batch, because in service a frame waits for all the others in its batch.
+    """
     times_ms: list[float] = []
     while len(times_ms) < _TRIAL_RUNS and sum(took > limit_ms for took in times_ms) * 20 <= _TRIAL_RUNS:
-        times_ms.append(_timed_ms(detector, 0, [frame]))
+        times_ms.append(_timed_ms(detector, 0, [frame] * detector.info.batch))
         if paced:
             _rest(2 * times_ms[-1])
     return percentile(times_ms, 95)

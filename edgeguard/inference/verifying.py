@@ -37,6 +37,9 @@ def verify_model(detector: Detector, pin: ModelPin) -> Answer:
     if pin.input_size not in (None, size):
         message = f"its input size is {size}, but {pin.input_size} is pinned"
         raise PinMismatchError(message, "input_size", pin.input_size, size)
+    if pin.layout not in (None, layout := detector.info.layout):
+        message = f"it is read as {layout}, but {pin.layout} is pinned"
+        raise PinMismatchError(message, "layout", pin.layout, layout)
     answer = _test_answer(detector)
     if pin.test_answer is not None and not _agree(answer, pin.test_answer):
         message = "its answer on the test picture is not the pinned one"

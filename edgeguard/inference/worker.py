@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from typing import NoReturn
 
 from edgeguard.errors import ModelError
-from edgeguard.inference.detector import LANES, Detector, Image
+from edgeguard.inference.detector import LANES, Detector, Image, cropped, in_frame
 from edgeguard.inference.load import load_detector
 from edgeguard.inference.trial import trial_p95_ms, warm_up
 from edgeguard.inference.verifying import verify_files, verify_model
@@ -31,17 +31,18 @@ def _serve(parent: Parent) -> None:
         verify_files(order.spec, order.pin)
     detector = load_detector(order.spec)
     test_answer = None if order.pin is None else verify_model(detector, order.pin)
-    warm_ms = warm_up(detector, [(ring.width, ring.height) for ring in order.rings], paced=order.paced)
+    views = [cropped(rings[ring.fd][0], order.regions.get(ring.fd)) for ring in order.rings]
+    warm_ms = warm_up(detector, [(view.shape[1], view.shape[0]) for view in views], paced=order.paced)
     p95_ms = None
     if order.trial_limit_ms is not None:
-        p95_ms = trial_p95_ms(detector, rings[order.rings[0].fd][0], order.trial_limit_ms, paced=order.paced)
-    gc.freeze()  # or each full collection would walk all that the imports made
+        p95_ms = trial_p95_ms(detector, views[0], order.trial_limit_ms, paced=order.paced)
+    gc.freeze()  # Otherwise each full collection would walk through all that the imports made.
     parent.send(ModelReady(detector.info, warm_ms, p95_ms, test_answer))
 
     prepared: _Prepared = queue.SimpleQueue()
     preparing = (parent, lambda: _prepare_jobs(parent, detector, rings, prepared))
     threading.Thread(target=_run_to_the_end, args=preparing, name="prepare", daemon=True).start()
-    # On the thread that loaded the model, as a plug-in's GPU context may need.
+    # Inference stays on the thread that loaded the model, because a plug-in's GPU context may need that.
     while True:
         job, lane, preprocess_ms = prepared.get()
         started_s = time.monotonic()
@@ -50,7 +51,8 @@ def _serve(parent: Parent) -> None:
             continue
         outputs = detector.infer(lane)
         inferred_s = time.monotonic()
-        found = detector.decode(lane, outputs)
+        answers = zip(detector.decode(lane, outputs), job.frames, strict=True)
+        found = [in_frame(answer, region) for answer, (_, _, region) in answers]
         done_s = time.monotonic()
         infer_ms, postprocess_ms = (inferred_s - started_s) * 1000, (done_s - inferred_s) * 1000
         parent.send(JobDone(found, preprocess_ms, infer_ms, postprocess_ms, done_s))
@@ -63,7 +65,7 @@ def _prepare_jobs(
         while isinstance(job := parent.receive(), Heartbeat):
             parent.send(job)
         started_s = time.monotonic()
-        detector.prepare(lane, [rings[ring][slot] for ring, slot, _ in job.frames])
+        detector.prepare(lane, [cropped(rings[ring][slot], region) for ring, slot, region in job.frames])
         prepared.put((job, lane, (time.monotonic() - started_s) * 1000))
 
 

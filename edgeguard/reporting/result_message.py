@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer
 
 from edgeguard.reporting.codes import MissReason
 from edgeguard.reporting.messages import Message
@@ -13,6 +13,13 @@ class Detection(BaseModel):
     class_id: int
     score: float
     box: tuple[float, float, float, float]
+    polygon: list[tuple[float, float]] | None = None
+    area: float | None = None
+
+    @model_serializer(mode="wrap")
+    def _without_absent_shape(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        # A return type here would take the place of the fields in the published schema.
+        return {key: value for key, value in serialize(self).items() if value is not None}
 
 
 class Result(Message):
@@ -31,5 +38,11 @@ class Result(Message):
     age_ms: float | None
     truncated: bool = Field(description="There were more than `max_detections`.")
     detections: list[Detection] = Field(
-        description="Each `label`, `class_id`, `score` and `box`: `[x1, y1, x2, y2]` in pinned pixels."
+        description="Each `label`, `class_id`, `score` and `box`: `[x1, y1, x2, y2]` in pinned pixels. "
+        "Where the model gives a shape, also `polygon`, a list of `[x, y]`, and `area` in pixels."
     )
+    score: float | None = Field(
+        None,
+        description="An anomaly model's score, or that of a classifier's best label, on passes too.",
+    )
+    failed_rules: list[str] = Field([], description="The labels whose `rules` the frame failed.")

@@ -62,17 +62,30 @@ def result_message(run: RunIdentity, frame: FrameRecord) -> Result:
             "age_ms": None if age_s is None else round(age_s * 1000, 3),
             "truncated": inspection.found.truncated if inspection else False,
             "detections": detections,
+            "score": score_of(inspection) if inspection else None,
+            "failed_rules": inspection.verdict.failed_rules if inspection else (),
         }
     )
 
 
+def score_of(inspection: Inspection) -> float | None:
+    return None if inspection.found.score is None else round(inspection.found.score, 4)
+
+
 def detections_of(inspection: Inspection) -> list[dict[str, object]]:
-    return [
-        {
+    """All findings but those in the camera's `ignore` areas."""
+    found, detections = inspection.found, []
+    for index, (x1, y1, x2, y2, score, class_id) in enumerate(found.rows):
+        if index in inspection.verdict.ignored:
+            continue
+        detection: dict[str, object] = {
             "label": label_of(class_id, inspection.labels),
             "class_id": class_id,
             "score": round(score, 4),
             "box": (round(x1, 1), round(y1, 1), round(x2, 1), round(y2, 1)),
         }
-        for x1, y1, x2, y2, score, class_id in inspection.found.rows
-    ]
+        if found.shapes and (shape := found.shapes[index]) is not None:
+            detection["polygon"] = [(round(x, 1), round(y, 1)) for x, y in shape.polygon]
+            detection["area"] = round(shape.area, 1)
+        detections.append(detection)
+    return detections

@@ -31,7 +31,7 @@ def test_people_are_found_where_the_pipeline_finds_them():
     assert (detector.info.layout, detector.info.input_size) == ("detr", (1066, 800))
     for index, frame in enumerate(video_frames(every=150, count=5)):
         found = detect(detector, frame)
-        cv2.imwrite(str(CACHE / f"vtest-{index}.png"), draw(frame, found.rows, detector.info.labels))
+        cv2.imwrite(str(CACHE / f"vtest-{index}.png"), draw(frame, found, detector.info.labels))
         expected = pipeline_rows(frame)
         of_all = compare(rows_from_found(found, detector.info.labels), expected)
         of_people = compare(people(found, detector), [row for row in expected if row[5] == "person"])
