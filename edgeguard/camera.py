@@ -26,6 +26,7 @@ class CameraRequest:
     loop: bool = False
     triggered: bool = False
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    subfolders: bool = False
 
 
 @dataclass(frozen=True)

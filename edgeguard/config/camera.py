@@ -172,6 +172,5 @@ class CameraConfig(ViewConfig):
         return options | secrets
 
     def request(self, name: str) -> CameraRequest:
-        return CameraRequest(
-            name, self.source, self.width, self.height, self.fps, self.loop, self.triggered, self.options
-        )
+        mode = (self.width, self.height, self.fps, self.loop, self.triggered)
+        return CameraRequest(name, self.source, *mode, self.options, self.subfolders)

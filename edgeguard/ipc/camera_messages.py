@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from edgeguard.camera import CameraRequest
+from edgeguard.ipc.folder_messages import FolderOrder, ImageFile
 from edgeguard.ipc.ring import Ring
 
-PictureFault = Literal["black", "frozen"]
+PictureFault = Literal["black", "overexposed", "frozen"]
 
 
 class PictureLimits(NamedTuple):
@@ -32,6 +33,7 @@ class OpenCamera(NamedTuple):
     bit_depth: int
     picture_limits: PictureLimits
     was_black: bool
+    folder: FolderOrder | None = None
 
 
 class FreeSlot(NamedTuple):
@@ -71,6 +73,9 @@ class Captured(NamedTuple):
     brightness: float | None = None
     decode_ms: float | None = None
     lost_before: int = 0
+    # For an image in a watched folder: when it was finished, which may be long before `captured_s`.
+    arrived_s: float | None = None
+    image_file: ImageFile | None = None
 
 
 class SettingsSeen(NamedTuple):
