@@ -39,16 +39,21 @@ class FrameRecord:
     frame_id: int | None = None
     name: str | None = None
     outcome: Inspection | MissReason | None = None
+    run: RunIdentity | None = None
+    # Set once the result is on record, so that every copy of it is the same.
+    message: Result | None = None
 
 
 def result_message(run: RunIdentity, frame: FrameRecord) -> Result:
+    if frame.message is not None:
+        return frame.message
     now_unix_s = time.time()
     age_s = None if frame.captured_s is None else time.monotonic() - frame.captured_s
     inspection = frame.outcome if isinstance(frame.outcome, Inspection) else None
     detections = detections_of(inspection) if inspection else []
     return Result.model_validate(
         {
-            **vars((inspection and inspection.run) or run),
+            **vars((inspection and inspection.run) or frame.run or run),
             "ts": iso_utc(now_unix_s),
             "result": inspection.verdict.result if inspection else "not_inspected",
             "reason": None if inspection else frame.outcome,
