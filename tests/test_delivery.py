@@ -16,19 +16,23 @@ from support.device import Device
 from support.waiting import FULL_SIZE, need, wait_for
 
 
-def test_the_outbox_keeps_order_sheds_the_least_important_and_says_so():
+def test_the_outbox_keeps_order_drops_the_least_important_and_says_so():
     stored = []
     outbox = Outbox(50, [], stored.append)
     kinds = ["critical", "info", "detection", "warning", "info", "critical", "detection", "critical"]
     for number, kind in enumerate(kinds):
         outbox.add(OutboxMessage(str(number), kind, "events", "x" * 10))
 
-    assert outbox.shedding(0).data["shed"] == {"info": 2, "warning": 1} and outbox.shedding(1) is None
-    assert [outbox.next_to_send().id for _ in range(3)] == ["0", "2", "5"]
-    outbox.acknowledged("0")
-    outbox.take_back()
-    assert [letter.id for letter in iter(outbox.next_to_send, None)] == ["2", "5", "6", "7"]
+    overflow = outbox.overflow(0)
+    assert overflow.data["shed"] == {"info": 2, "warning": 1} and outbox.overflow(1) is None
+    waiting = list(iter(outbox.next_to_send, None))
+    assert [message.id for message in waiting] == ["0", "2", "5", "6", "7"]
+    outbox.remove(waiting[0])
     assert [values for _, values in stored] == [("1",), ("4",), ("3",), ("0",)]
+    assert outbox.standing_alarm is overflow
+    for message in waiting[1:]:
+        outbox.remove(message)
+    assert outbox.overflow(2) is None and outbox.standing_alarm is None
 
 
 @pytest.mark.timeout(900)

@@ -61,16 +61,16 @@ def value_at(tables: Any, key: KeyPath) -> Any:
     return tables
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_FILE_BYTES + 1)
+            text = file.read(max_bytes + 1)
     except OSError as error:
         raise UserError(f"{path}: cannot be read: {error.strerror}") from None
     except ValueError:
         raise UserError(f"{path}: is not UTF-8 text; save it with the encoding UTF-8") from None
-    if len(text) > MAX_FILE_BYTES:
-        raise UserError(f"{path}: is larger than {MAX_FILE_BYTES // 1024} KiB")
+    if len(text) > max_bytes:
+        raise UserError(f"{path}: is larger than {max_bytes // 1024} KiB")
     return text
 
 

@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterable
 from itertools import count
 
 from edgeguard.events import Report, alarm
+from edgeguard.rate_limit import RateLimit
+from edgeguard.sentences import say
 from edgeguard.storage import records
 from edgeguard.storage.records import OutboxMessage, Statement
 
-# Least important first. A shed event is still in `edgeguard events`; a shed detection is nowhere.
+# Least important first. A dropped event is still in `edgeguard events`, but a dropped detection is nowhere.
 _KINDS = ("info", "warning", "detection", "critical")
-_TELL_SHEDDING_EVERY_S = 600.0
+_ALARM_EVERY_S = 600.0
 
 
 class Outbox:
@@ -23,56 +25,47 @@ class Outbox:
         self.limit_bytes, self._store = limit_bytes, store
         self._positions = count()
         self._waiting: dict[str, deque[tuple[int, OutboxMessage]]] = {kind: deque() for kind in _KINDS}
-        self._in_flight: dict[str, tuple[int, OutboxMessage]] = {}
         self._size_bytes = 0
-        self._shed: Counter[str] = Counter()
-        self._told_s = float("-inf")
-        for letter in left_over:
-            self.add(letter)
+        self._dropped: Counter[str] = Counter()
+        self._alarms = RateLimit(1, _ALARM_EVERY_S)
+        self.standing_alarm: Report | None = None  # Until all that was waiting has gone out.
+        for message in left_over:
+            self.add(message)
 
-    def __len__(self) -> int:
-        return len(self._in_flight) + sum(map(len, self._waiting.values()))
+    @property
+    def is_empty(self) -> bool:
+        return self._size_bytes == 0
 
-    def add(self, letter: OutboxMessage) -> None:
+    def add(self, message: OutboxMessage) -> None:
         """The caller stores it first."""
-        self._waiting[letter.kind].append((next(self._positions), letter))
-        self._size_bytes += _size_bytes(letter)
+        self._waiting[message.kind].append((next(self._positions), message))
+        self._size_bytes += _size_bytes(message)
         for kind, waiting in self._waiting.items():
             while waiting and self._size_bytes > self.limit_bytes:
-                self._remove(waiting.popleft()[1])
-                self._shed[kind] += 1
+                self.remove(waiting.popleft()[1])
+                self._dropped[kind] += 1
 
     def next_to_send(self) -> OutboxMessage | None:
+        """It stays stored, and counts toward the limit, until `remove`."""
         oldest = min(filter(None, self._waiting.values()), key=lambda each: each[0][0], default=None)
-        if oldest is None:
+        return None if oldest is None else oldest.popleft()[1]
+
+    def remove(self, message: OutboxMessage) -> None:
+        self._size_bytes -= _size_bytes(message)
+        self._store(records.remove_from_outbox(message.id))
+
+    def overflow(self, now_s: float, *, is_last_chance: bool = False) -> Report | None:
+        """An alarm at the first loss, then now and then, and once more when the rest has gone out."""
+        if self.is_empty:
+            self.standing_alarm = None
+        if not self._dropped or not (self._alarms.take(now_s) or self.is_empty or is_last_chance):
             return None
-        position, letter = oldest.popleft()
-        self._in_flight[letter.id] = (position, letter)
-        return letter
-
-    def acknowledged(self, letter_id: str) -> None:
-        self._remove(self._in_flight.pop(letter_id)[1])
-
-    def take_back(self) -> None:
-        """The link that had these is gone."""
-        while self._in_flight:
-            _, (position, letter) = self._in_flight.popitem()
-            self._waiting[letter.kind].appendleft((position, letter))
-
-    def shedding(self, now_s: float, *, is_last_chance: bool = False) -> Report | None:
-        """At the first loss, then now and then, and once more when all that is left has gone out."""
-        if not self._shed or (
-            len(self) and not is_last_chance and now_s - self._told_s < _TELL_SHEDDING_EVERY_S
-        ):
-            return None
-        shed, self._shed, self._told_s = self._shed, Counter(), now_s
-        message = f"The outbox was full, so {shed.total()} of the least important messages will not be sent."
-        return alarm("outbox_full", message, shed=dict(shed), limit_bytes=self.limit_bytes)
-
-    def _remove(self, letter: OutboxMessage) -> None:
-        self._size_bytes -= _size_bytes(letter)
-        self._store(records.remove_letter(letter.id))
+        dropped, self._dropped = self._dropped, Counter()
+        total = dropped.total()
+        message = say("broker.outbox_full_one") if total == 1 else say("broker.outbox_full", count=total)
+        self.standing_alarm = alarm("outbox_full", message, shed=dict(dropped), limit_bytes=self.limit_bytes)
+        return self.standing_alarm
 
 
-def _size_bytes(letter: OutboxMessage) -> int:
-    return len(letter.payload.encode())
+def _size_bytes(message: OutboxMessage) -> int:
+    return len(message.payload.encode())

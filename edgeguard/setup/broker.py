@@ -1,63 +1,65 @@
-"""Whether the broker takes this device's login. Nothing is published."""
+"""Whether the broker takes this device, logging in exactly as the service does. Nothing is published."""
 
-import time
-import uuid
+import json
 from collections.abc import Iterator
+from pathlib import Path
 from urllib.parse import urlsplit
-
-from paho.mqtt.client import Client
-from paho.mqtt.enums import MQTTErrorCode
-from paho.mqtt.reasoncodes import ReasonCode
 
 from edgeguard.config.reporting import MqttConfig
 from edgeguard.errors import UserError
-from edgeguard.reporting.mqtt_login import HUNG_UP, explain, make_client
+from edgeguard.reporting.codes import STATE_CODES
+from edgeguard.reporting.mqtt_login import Login, LoginError
 from edgeguard.setup.finding import Finding, fail, ok, warning
+from edgeguard.storage.folder import is_in_use
+from edgeguard.units import format_size
 
-_ANSWER_WITHIN_S = 5.0
 _MEANWHILE = "Until then inspection goes on, and events wait on the device."
+_OFFLINE = {"state": "offline", "state_code": STATE_CODES["offline"], "inspecting": False}
+# A snapshot is the largest message. Most are smaller than this.
+_ROOMY_PACKET_BYTES = 2**19
 
 
-def check_broker(mqtt: MqttConfig | None) -> Iterator[Finding]:
+def check_broker(
+    mqtt: MqttConfig | None, device: str = "doctor", state_dir: Path | None = None
+) -> Iterator[Finding]:
     if mqtt is None:
         yield ok("There is no [mqtt] table, so events stay on this device.")
-        return
-    if any("${" in (text or "") for text in (mqtt.url, mqtt.username, mqtt.password)):
-        yield warning("The broker was not tried, for want of its secret.", "Set the variable, and run again.")
-        return
+    elif any("${" in (text or "") for text in (mqtt.url, mqtt.username, mqtt.password, mqtt.client_id)):
+        yield warning(
+            "The broker was not tried, because a variable in [mqtt] is not set.", "Set it, and run again."
+        )
+    elif mqtt.client_id and state_dir is not None and is_in_use(state_dir):
+        yield warning(
+            "The broker was not tried, because a second login with mqtt.client_id would disconnect the service.",
+            "`edgeguard status` shows any trouble with the broker.",
+        )
+    else:
+        yield from _try_the_login(mqtt, device)
+
+
+def _try_the_login(mqtt: MqttConfig, device: str) -> Iterator[Finding]:
     try:
-        # Under the service's own id, the broker would disconnect the service.
-        client = make_client(mqtt, f"edgeguard-doctor-{uuid.uuid4().hex[:6]}")
+        # The broker would publish this only if the connection broke in the instant that it is open.
+        login = Login(mqtt, device, will=lambda: json.dumps({"device": device, **_OFFLINE}))
     except UserError as error:
         yield fail(f"{error}.", "Give a PEM file that this user may read, and a key with no passphrase.")
         return
-    url, broker = urlsplit(mqtt.url), f"The broker at {client.host}:{client.port}"
-    if trouble := _log_in(client):
-        yield fail(
-            f"{broker} {trouble}.", f"Correct the [mqtt] table, the network or the broker. {_MEANWHILE}"
-        )
-    elif url.scheme == "mqtts":
+    url, broker = urlsplit(mqtt.url), f"The broker at {login.host}:{login.port}"
+    try:
+        login.connect().disconnect()
+    except LoginError as error:
+        fix = f"Correct the [mqtt] table, the network or the broker. {_MEANWHILE}"
+        yield fail(f"{broker} {login.find_cause(error.trouble)}.", fix)
+        return
+    if url.scheme == "mqtts":
         yield ok(f"{broker} has a trusted certificate, and takes the login.")
     elif (mqtt.password or url.password) and url.hostname not in ("localhost", "127.0.0.1", "::1"):
-        yield warning(f"{broker} takes the login, but the password travels in clear.", "Use mqtts://.")
+        yield warning(f"{broker} takes the login, but the password is not encrypted.", "Use mqtts://.")
     else:
         yield ok(f"{broker} takes the login.")
-
-
-def _log_in(client: Client) -> str | None:
-    """What went wrong, if anything did."""
-    answers: list[ReasonCode] = []
-    client.on_connect = lambda _client, _data, _flags, reason, _properties: answers.append(reason)
-    try:
-        client.reconnect()
-        deadline_s = time.monotonic() + _ANSWER_WITHIN_S
-        while not answers:
-            if client.loop(0.1) != MQTTErrorCode.MQTT_ERR_SUCCESS and not answers:
-                return HUNG_UP
-            if time.monotonic() > deadline_s:
-                return "does not answer as an MQTT broker does; check the port"
-    except (OSError, UnicodeError) as error:  # a host's name that is too long is the latter
-        return explain(error)
-    finally:
-        client.disconnect()
-    return explain(answers[0]) if answers[0].is_failure else None
+    if (limit_bytes := login.max_packet_bytes()) is not None and limit_bytes < _ROOMY_PACKET_BYTES:
+        yield warning(
+            f"{broker} takes messages of up to {format_size(limit_bytes)}. A picture, or a result with many "
+            "detections, may be larger, and is then set aside.",
+            "Raise the broker's limit (Mosquitto: max_packet_size).",
+        )

@@ -35,7 +35,7 @@ CREATE TABLE spans (
     to_unix_s REAL NOT NULL,
     inspected TEXT NOT NULL,       -- JSON: frames by model
     missed TEXT NOT NULL,          -- JSON: frames by reason
-    lighter INTEGER NOT NULL,      -- of the inspected frames, how many by a lighter rung
+    lighter INTEGER NOT NULL,      -- of the inspected frames, how many by a lighter model
     blind TEXT                     -- why there were no frames
 );
 CREATE TABLE runs (
@@ -72,6 +72,7 @@ def open_for_writing(state_dir: Path) -> sqlite3.Connection:
         database.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA cache_size = -256; PRAGMA synchronous = FULL"
         )
+        database.execute("SELECT count(*) FROM documents").fetchall()  # The first read creates the log.
     except BaseException as error:
         database.close()
         if isinstance(error, sqlite3.Error) and is_damage(error):
@@ -96,9 +97,14 @@ def _create(path: Path) -> None:
     draft.unlink(missing_ok=True)
     with closing(sqlite3.connect(draft)) as database:
         database.executescript(_SCHEMA)
+    remove_log(path)
+    draft.rename(path)
+
+
+def remove_log(path: Path) -> None:
+    """The write-ahead log of another database would damage the one that is now at `path`."""
     for ending in ("-wal", "-shm"):
         Path(f"{path}{ending}").unlink(missing_ok=True)
-    draft.rename(path)
 
 
 def set_aside(state_dir: Path) -> Path:

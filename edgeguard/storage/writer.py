@@ -1,40 +1,66 @@
 """Writes to the database from a thread, so that a slow, full or damaged disk never holds up inspection."""
 
+import os
 import shutil
 import sqlite3
 import threading
+import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from edgeguard.errors import UserError
 from edgeguard.events import Report, alarm
-from edgeguard.storage.database import DamagedError, is_damage, open_for_writing, reading, set_aside
+from edgeguard.sentences import say
+from edgeguard.storage import records
+from edgeguard.storage.database import (
+    FILE_NAME,
+    DamagedError,
+    is_damage,
+    open_for_writing,
+    reading,
+    remove_log,
+    set_aside,
+)
 from edgeguard.storage.records import Statement
 
 _MAX_WAITING = 10_000
 _RETRY_S = 2.0
+_CHECK_FILES_EVERY_S = 1.0
+_TIME_COLUMNS = {"events": "unix_s", "spans": "from_unix_s"}
 
 
 class StoreWriter:
     """What cannot be written waits in memory, oldest dropped first. `report` is called from any thread."""
 
     def __init__(self, state_dir: Path, report: Callable[[Report], None]) -> None:
-        self._state_dir = state_dir
+        self.state_dir, self._path = state_dir, state_dir / FILE_NAME
         self._report = report
         self._waiting: deque[Statement | Callable[[], object]] = deque(maxlen=_MAX_WAITING)
+        self._carried_over: list[Statement] = []
         self._work = threading.Event()
         self._stopping = threading.Event()
-        self.trouble: str | None = None
+        self._standing: dict[str, Report] = {}  # It is replaced whole, because another thread reads it.
+        self._inodes: tuple[int | None, ...] = ()
+        self.ledger_changes = 0  # It counts up after each commit of spans or runs.
         self._thread = threading.Thread(target=self._run, name="store", daemon=True)
-        # For reading what earlier runs left, until `start`.
+        # Others may read it until `start`, and after that only in a callback of `when_written`.
         self.database: sqlite3.Connection | None = None
         self._until_start = ExitStack()
         if not self._commit([]):
-            with suppress(UserError):  # a full disk can still be read
+            with suppress(UserError):  # A full disk can still be read.
                 self.database = self._until_start.enter_context(reading(state_dir))
                 self._until_start.callback(setattr, self, "database", None)
+
+    @property
+    def alarms(self) -> Sequence[Report]:
+        return list(self._standing.values())
+
+    @property
+    def trouble(self) -> str | None:
+        report = self._standing.get("writing")
+        return report.message if report else None
 
     def start(self) -> None:
         self._until_start.close()
@@ -45,6 +71,7 @@ class StoreWriter:
         self._work.set()
 
     def when_written(self, callback: Callable[[], object]) -> None:
+        """It is called in the writer's thread."""
         self._waiting.append(callback)
         self._work.set()
 
@@ -56,12 +83,12 @@ class StoreWriter:
     def _run(self) -> None:
         batch: list[Statement | Callable[[], object]] = []
         while True:
-            self._work.wait()
+            self._work.wait(_CHECK_FILES_EVERY_S)
             self._work.clear()
             is_last = self._stopping.is_set()
             while self._waiting and len(batch) < _MAX_WAITING:
                 batch.append(self._waiting.popleft())
-            with suppress(UserError):  # a newer format: refused at start, and only waited out later
+            with suppress(UserError):  # A newer format is refused at the start. Later we can only wait.
                 if self._commit([each for each in batch if isinstance(each, tuple)]):
                     for callback in filter(callable, batch):
                         callback()
@@ -72,43 +99,105 @@ class StoreWriter:
             if is_last:
                 break
         if self.database is not None:
-            with suppress(sqlite3.Error):  # a file in WAL mode cannot be read without the right to write
+            with suppress(sqlite3.Error):  # A file in WAL mode cannot be read without the right to write.
                 self.database.execute("PRAGMA journal_mode = DELETE")
             self.database.close()
 
     def _commit(self, statements: list[Statement]) -> bool:
         try:
+            self._let_go_of_deleted_files()
             if self.database is None:
                 self.database = self._open()
+                self._inodes = self._inodes_now()
+            statements = [*self._carried_over, *statements]
             with self.database:
                 for sql, values in statements:
-                    self.database.execute(sql, values)
+                    changed = self.database.execute(sql, values).rowcount
+                    if (table := records.CAPPED_TABLE.get(sql)) in _TIME_COLUMNS:
+                        self._stand(table, _table_is_full(self.database, table) if changed else None)
         except (sqlite3.Error, OSError) as error:
             if self.database is not None and isinstance(error, sqlite3.Error) and is_damage(error):
                 self.database.close()
                 self.database = None
-            elif self.trouble is None:
-                report = _cannot_write(self._state_dir, error)
-                self.trouble = report.message
-                self._report(report)
+            else:
+                self._stand("writing", _cannot_write(self.state_dir, error))
             return False
-        self.trouble = None
+        self._carried_over = []
+        self.ledger_changes += any(map(records.changes_the_ledger, statements))
+        if statements:
+            self._stand("writing", None)
+        self._stand("permissions", _read_only(self._path))
         return True
 
+    def _stand(self, subject: str, report: Report | None) -> None:
+        """Raises the alarm unless one on this subject stands already. None ends it."""
+        if report is None:
+            self._standing = {key: each for key, each in self._standing.items() if key != subject}
+        elif subject not in self._standing:
+            self._standing = {**self._standing, subject: report}
+            self._report(report)
+
+    def _inodes_now(self) -> tuple[int | None, ...]:
+        return _inode(self._path), _inode(Path(f"{self._path}-wal"))
+
+    def _let_go_of_deleted_files(self) -> None:
+        """SQLite would go on writing to them without an error, where nobody can read it."""
+        if self.database is None or (inodes := self._inodes_now()) == self._inodes:
+            return
+        database, self.database = self.database, None
+        is_lost = inodes[0] != self._inodes[0]
+        if is_lost:
+            with suppress(sqlite3.Error):
+                self._carried_over = records.what_must_outlive(database)
+            folder = str(self.state_dir)
+            self._report(alarm("state_lost", say("storage.lost", folder=folder), folder=folder))
+        database.close()  # If only the log was deleted, this moves its contents into the database.
+        if is_lost and inodes[1] == self._inodes[1]:
+            remove_log(self._path)
+
     def _open(self) -> sqlite3.Connection:
+        self.state_dir.mkdir(parents=True, exist_ok=True)
         try:
-            return open_for_writing(self._state_dir)
+            return open_for_writing(self.state_dir)
         except DamagedError as error:
-            aside = set_aside(self._state_dir)
-            message = f"The stored events and ledger were damaged ({error}), and were set aside as {aside}."
-            self._report(alarm("state_damaged", message, file=str(aside)))
-            return open_for_writing(self._state_dir)
+            aside = str(set_aside(self.state_dir))
+            self._report(
+                alarm("state_damaged", say("storage.damaged", error=str(error), file=aside), file=aside)
+            )
+            return open_for_writing(self.state_dir)
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except FileNotFoundError:
+        return None
+
+
+def _read_only(path: Path) -> Report | None:
+    """Files that are open can still be written, so no error would show this before the next start."""
+    if all(os.access(each, os.W_OK) or not os.access(each, os.F_OK) for each in (path, path.parent)):
+        return None
+    folder = str(path.parent)
+    return alarm("state_unwritable", say("storage.read_only", folder=folder), folder=folder)
+
+
+def _table_is_full(database: sqlite3.Connection, table: str) -> Report:
+    """Rows older than `keep_for` are removed every hour, so those that the cap removes are younger."""
+    oldest_s = database.execute(f"SELECT {_TIME_COLUMNS[table]} FROM {table} ORDER BY position").fetchone()[0]
+    rows, kept_s = records.MAX_ROWS[table], round(max(0, time.time() - oldest_s))
+    if table == "spans":
+        message = say("storage.spans_full", rows=rows, kept_s=kept_s)
+    else:
+        message = say("storage.events_full", rows=rows, kept_s=kept_s)
+    return alarm("ledger_full", message, "warning", table=table, rows=rows, kept_s=kept_s)
 
 
 def _cannot_write(state_dir: Path, error: Exception) -> Report:
-    is_full = "full" in str(error)
+    is_full, folder = "full" in str(error), str(state_dir)
     with suppress(OSError):
         is_full = is_full or shutil.disk_usage(state_dir).free < 2**20
-    cause = "the disk is full" if is_full else str(error)
-    message = f"Events and the ledger cannot be stored in {state_dir} ({cause}); inspection goes on."
-    return alarm("disk_full" if is_full else "state_unwritable", message, folder=str(state_dir))
+    if is_full:
+        return alarm("disk_full", say("storage.disk_full", folder=folder), folder=folder)
+    message = say("storage.unwritable", folder=folder, error=str(error))
+    return alarm("state_unwritable", message, folder=folder)

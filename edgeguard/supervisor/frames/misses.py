@@ -3,20 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from edgeguard.backoff import backoff_s
 from edgeguard.events import Report
 from edgeguard.reporting.messages import iso_utc
-from edgeguard.sentences.because import SENTENCES as BECAUSE
+from edgeguard.sentences import because, say
 
 _FIRST_HOLD_S = 1.0
 _LONGEST_HOLD_S = 60.0
-# A spell of misses that has been over for this long is reported without waiting out its hold.
+# When no frame has been missed for this long, the event does not wait for the end of its hold.
 _OVER_AFTER_S = 2.0
 _EARLY_REPORTS_APART_S = 10.0
 
 
 @dataclass
 class _Misses:
-    hold_s: float = _FIRST_HOLD_S
+    reports: int = 0  # Each one in a row doubles the time for which the next is held.
     reported_s: float = float("-inf")
     count: int = 0
     first: tuple[int, float] = (0, 0.0)  # seq, time
@@ -36,7 +37,7 @@ class MissMerger:
         if misses.count == 0:
             misses.first = (seq, at_s)
             if at_s - misses.reported_s > _LONGEST_HOLD_S:
-                misses.hold_s = _FIRST_HOLD_S
+                misses.reports = 0
         misses.count += 1
         misses.last = (seq, at_s)
 
@@ -45,17 +46,21 @@ class MissMerger:
             is_over = (
                 now_s - misses.last[1] > _OVER_AFTER_S and now_s - misses.reported_s > _EARLY_REPORTS_APART_S
             )
-            if misses.count and (everything or is_over or now_s - misses.first[1] >= misses.hold_s):
+            hold_s = backoff_s(misses.reports + 1, _FIRST_HOLD_S, _LONGEST_HOLD_S)
+            if misses.count and (everything or is_over or now_s - misses.first[1] >= hold_s):
                 self._report(self._event(camera, reason, misses, unix_offset_s))
                 misses.count, misses.reported_s = 0, now_s
-                misses.hold_s = min(2 * misses.hold_s, _LONGEST_HOLD_S)
+                misses.reports += 1
 
     def _event(self, camera: str, reason: str, misses: _Misses, unix_offset_s: float) -> Report:
-        frames = "1 frame" if misses.count == 1 else f"{misses.count} frames"
+        if misses.count == 1:
+            message = say("ledger.frame_missed", camera=camera, because=because(reason))
+        else:
+            message = say("ledger.frames_missed", count=misses.count, camera=camera, because=because(reason))
         return Report(
             "frames_missed",
             "info" if reason == "skipped" else "warning",
-            f"{frames} from camera {camera} went uninspected because {BECAUSE[reason]}.",
+            message,
             {
                 "camera": camera,
                 "run_id": self._run_id,

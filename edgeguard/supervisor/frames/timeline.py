@@ -18,14 +18,14 @@ class Timeline:
         self.reached_s = started_s
         # A longer silence between two frames is recorded, with this reason, whoever failed to notice it.
         self.longest_silence: tuple[float, str] = (2.0, "stalled")
-        self._spells: deque[tuple[float, str]] = deque([(started_s, "starting")], maxlen=256)
+        self._outages: deque[tuple[float, str]] = deque([(started_s, "starting")], maxlen=256)
         self._lossy: Span | None = None
         self._clean: Span | None = None  # what has followed `_lossy`, if anything
 
     def blind(self, since_s: float, reason: str) -> None:
         """Until the next frame or reason. Frames captured before `since_s` may still be in flight."""
-        if not self._spells or self._spells[-1][1] != reason:
-            self._spells.append((since_s, reason))
+        if not self._outages or self._outages[-1][1] != reason:
+            self._outages.append((since_s, reason))
 
     def frame(self, at_s: float, outcome: Inspection | MissReason) -> None:
         at_s = max(at_s, self.reached_s)
@@ -40,23 +40,29 @@ class Timeline:
         span.to_s = self.reached_s = at_s
 
     def checkpoint(self, now_s: float, *, frames_in_flight: bool) -> None:
-        self._close()
+        self.end_spans()
         if not frames_in_flight and (reason := self._write_blindness(now_s)):
-            self._spells.appendleft((now_s, reason))
+            self._outages.appendleft((now_s, reason))
+
+    def end_spans(self) -> None:
+        """The next frame begins a new span."""
+        for span in filter(None, (self._lossy, self._clean)):
+            self._write(span)
+        self._lossy = self._clean = None
 
     def _clean_span(self, at_s: float, model: str) -> Span:
         if self._lossy is not None and at_s - self._lossy.to_s > _MERGE_WITHIN_S:
             self._write(self._lossy)
             self._lossy = None
         if self._clean is not None and model not in self._clean.inspected:
-            self._close()
+            self.end_spans()
         if self._clean is None:
             self._clean = Span(self._camera, self.reached_s, self.reached_s)
         return self._clean
 
     def _lossy_span(self) -> Span:
         if self._lossy is None:
-            self._close()
+            self.end_spans()
             self._lossy = Span(self._camera, self.reached_s, self.reached_s)
         elif self._clean is not None:
             for model, count in self._clean.inspected.items():
@@ -66,22 +72,17 @@ class Timeline:
         return self._lossy
 
     def _write_blindness(self, until_s: float) -> str | None:
-        """Gives the reason for the last stretch written, if any was."""
-        spells = []
-        while self._spells and self._spells[0][0] < until_s:
-            spells.append(self._spells.popleft())
+        """Gives the reason for the last blind span written, if any was."""
+        outages = []
+        while self._outages and self._outages[0][0] < until_s:
+            outages.append(self._outages.popleft())
         silence_s, reason = self.longest_silence
-        if not spells and until_s - self.reached_s <= silence_s:
+        if not outages and until_s - self.reached_s <= silence_s:
             return None
-        self._close()
-        for to_s, next_reason in [*spells, (until_s, None)]:
+        self.end_spans()
+        for to_s, next_reason in [*outages, (until_s, None)]:
             if to_s > self.reached_s:
                 self._write(Span(self._camera, self.reached_s, to_s, blind=reason))
                 self.reached_s = to_s
             reason = next_reason or reason
         return reason
-
-    def _close(self) -> None:
-        for span in filter(None, (self._lossy, self._clean)):
-            self._write(span)
-        self._lossy = self._clean = None

@@ -1,0 +1,16 @@
+"""The database in the state folder."""
+
+SENTENCES = {
+    "damaged": "The stored events and ledger were damaged ({error}), and were set aside as {file}.",
+    "lost": "The database in {folder} was deleted or replaced while edgeguard was running. "
+    "Its events and ledger are lost. New ones are being stored.",
+    "disk_full": "Events and the ledger cannot be stored in {folder}, because the disk is full. "
+    "Inspection goes on.",
+    "unwritable": "Events and the ledger cannot be stored in {folder} ({error}). Inspection goes on.",
+    "read_only": "The state folder {folder} or its database is read-only, so edgeguard cannot store all of "
+    "its records. Inspection goes on.",
+    "spans_full": "The ledger has reached its limit of {rows} records, so it now covers only the last "
+    "{kept_s:duration}. That is less than device.keep_for asks for.",
+    "events_full": "The list of events has reached its limit of {rows}, so it now covers only the last "
+    "{kept_s:duration}. That is less than device.keep_for asks for.",
+}
