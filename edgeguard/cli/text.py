@@ -33,9 +33,16 @@ def result_line(result: Mapping[str, Any]) -> str:
     if result["result"] == "not_inspected":
         return f"{frame}: NOT INSPECTED ({result['reason']})"
     counts = Counter(detection["label"] for detection in result["detections"])
-    found = ", ".join(f"{count} {label}" for label, count in counts.most_common()) or "clear"
-    more = " and more" if result["truncated"] else ""
-    return f"{frame}: {found}{more} ({result['model']}, {result['latency_ms']:.1f} ms)"
+    found = ", ".join(f"{count} {label}" for label, count in counts.most_common())
+    found += " and more" if result["truncated"] else ""
+    if result["result"] == "clear":  # With rules, a clear frame may have detections.
+        found = f"clear, with {found}" if found else "clear"
+    parts = [found or "detected"]
+    if result.get("failed_rules"):
+        parts.append(f"failed rules: {', '.join(result['failed_rules'])}")
+    if result.get("score") is not None:
+        parts.append(f"score {result['score']:.2f}")
+    return f"{frame}: {'; '.join(parts)} ({result['model']}, {result['latency_ms']:.1f} ms)"
 
 
 def event_line(event: Mapping[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""QoS 1 messages on their way: in order, across connections, and past one that the broker never takes. Pure."""
+"""QoS 1 messages on their way: in order, across connections, and past one that is never taken. Pure."""
 
 from collections import deque
 from collections.abc import Callable

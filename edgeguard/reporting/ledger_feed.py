@@ -25,7 +25,7 @@ _SAVE_PLACE = f"""UPDATE documents SET json = ? WHERE name = '{records.LEDGER_DO
 
 
 class LedgerFeed:
-    """The position that the broker has acknowledged is stored, so the feed goes on from there in a new run."""
+    """The position that the broker has acknowledged is stored, so a new run goes on from there."""
 
     def __init__(self, device: str, store: StoreWriter, wake: Callable[[], None]) -> None:
         self._device, self._store, self._wake = device, store, wake
@@ -142,7 +142,8 @@ def _runs_around(database: sqlite3.Connection, after: int, through: int | None) 
     query = """WITH run_of AS (SELECT spans.position AS span, runs.position AS run
             FROM spans JOIN runs USING (run_id))
         SELECT run_id, started_unix_s, stopped_unix_s FROM runs AS this
-        WHERE position >= coalesce((SELECT run FROM run_of WHERE span <= :after ORDER BY span DESC LIMIT 1), 0)
+        WHERE position >= coalesce(
+            (SELECT run FROM run_of WHERE span <= :after ORDER BY span DESC LIMIT 1), 0)
         AND position <= coalesce((SELECT run FROM run_of WHERE span = :through), 9e18)
         AND (stopped_unix_s IS NOT NULL
             OR position = (SELECT max(position) FROM runs)

@@ -54,7 +54,7 @@ class Connection:
         self.has_answered = False  # The broker has answered since the login, so the connection works.
         self.ended = threading.Event()
         client.on_subscribe, client.on_publish = self._on_subscribe, self._on_publish
-        client.on_message, client.on_disconnect = self._on_message, lambda *_: self.ended.set()
+        client.on_message, client.on_disconnect = self._on_message, self._on_disconnect
 
     @property
     def unsent(self) -> int:
@@ -99,6 +99,11 @@ class Connection:
                 self._unsent_bytes -= self._unsent.pop(mid)
             else:
                 self._acknowledged.append(mid)
+
+    def _on_disconnect(self, client: Client, *_: Any) -> None:
+        if not self.ended.is_set():
+            self.ended.set()
+            client.disconnect()  # This stops paho from connecting again.
 
     def _on_subscribe(self, *_: Any) -> None:
         self.has_answered = True

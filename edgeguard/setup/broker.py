@@ -30,7 +30,7 @@ def check_broker(
         )
     elif mqtt.client_id and state_dir is not None and is_in_use(state_dir):
         yield warning(
-            "The broker was not tried, because a second login with mqtt.client_id would disconnect the service.",
+            "The broker was not tried, because a login with mqtt.client_id would disconnect the service.",
             "`edgeguard status` shows any trouble with the broker.",
         )
     else:
