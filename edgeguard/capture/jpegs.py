@@ -1,20 +1,23 @@
-"""The process that turns frames in a ring into JPEGs: snapshots, and a folder of bounded size."""
+"""The process that turns frames in a ring into JPEGs: snapshots, and folders of bounded size."""
 
 import os
 import shutil
 from collections import deque
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import cv2
+from numpy.typing import NDArray
 
-from edgeguard.ipc.camera_messages import Encoded, EncodePicture, KeepPicture
+from edgeguard.capture import kept_pictures
+from edgeguard.heat import with_heat
 from edgeguard.ipc.parent import Parent
+from edgeguard.ipc.picture_messages import Encoded, EncodePicture, KeepPicture, ShowPicture
 from edgeguard.ipc.ring import Ring
 
 _SNAPSHOT_SIDE_PIXELS = 1280
 _SNAPSHOT_QUALITY = 80
-_KEPT_QUALITY = 92
 _MAX_FILES = 100_000
 # Events and the ledger need the disk more.
 _DISK_TO_SPARE_BYTES = 20_000_000
@@ -24,7 +27,7 @@ class Album:
     """The oldest pictures make room."""
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         found = sorted(
             (path.stat().st_mtime, path.stat().st_size, str(path)) for path in folder.glob("*.jpg")
         )
@@ -38,7 +41,7 @@ class Album:
             path, size_bytes = self._files.popleft()
             self._size_bytes -= size_bytes
             Path(path).unlink(missing_ok=True)
-        keep.path.parent.mkdir(exist_ok=True)
+        keep.path.parent.mkdir(parents=True, exist_ok=True)
         if shutil.disk_usage(keep.path.parent).free < len(jpeg) + _DISK_TO_SPARE_BYTES:
             raise OSError("the disk is nearly full")
         draft = keep.path.with_name(".draft")
@@ -53,26 +56,34 @@ _mapped = cache(Ring.map)
 
 
 def _encode(order: EncodePicture) -> Encoded:
-    picture, snapshot, is_lost = _mapped(order.ring, writable=False)[order.slot], None, False
+    picture, is_lost = _mapped(order.ring, writable=False)[order.slot], False
     if order.keep is not None:
         try:
-            jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, _KEPT_QUALITY])[1].tobytes()
-            _album_in(order.keep.path.parent).add(order.keep, jpeg)
+            _album_in(order.keep.path.parent).add(order.keep, kept_pictures.encode(picture, order.heat))
         except OSError as error:
             print(f"{order.keep.path} was not kept: {error.strerror or error}")
             is_lost = True
-    if order.as_snapshot:
-        if (scale := _SNAPSHOT_SIDE_PIXELS / max(picture.shape)) < 1:
-            picture = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        snapshot = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, _SNAPSHOT_QUALITY])[1].tobytes()
-    return Encoded(snapshot, is_lost)
+    return Encoded(_small_jpeg(with_heat(picture, order.heat)) if order.as_snapshot else None, is_lost)
+
+
+def _show(order: ShowPicture) -> Encoded:
+    if (picture := kept_pictures.load(order.path)) is None:
+        return Encoded(None)
+    return Encoded(_small_jpeg(picture), size=(picture.shape[1], picture.shape[0]))
+
+
+def _small_jpeg(picture: NDArray[Any]) -> bytes:
+    if (scale := _SNAPSHOT_SIDE_PIXELS / max(picture.shape)) < 1:
+        picture = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, _SNAPSHOT_QUALITY])[1].tobytes()
 
 
 def main() -> None:
     parent = Parent()
     os.nice(5)
     while True:
-        parent.send(_encode(parent.receive()))
+        order = parent.receive()
+        parent.send(_show(order) if isinstance(order, ShowPicture) else _encode(order))
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "pairs", nargs="*", metavar="KEY=VALUE", help="another way to write the options below"
     )
     parser.add_argument("--model", metavar="NAME", help="for hold_model")
-    parser.add_argument("--camera", metavar="NAME", help="for snapshot and picture; default: the first")
+    parser.add_argument("--camera", metavar="NAME", help="the camera, or the camera whose worker is meant")
     parser.add_argument("--product", metavar="NAME", help="for select_product")
     parser.add_argument("--part-id", metavar="ID", help="for trigger, find_part and picture")
     parser.add_argument("--record", metavar="ID", help="for picture: the id of a part's record")

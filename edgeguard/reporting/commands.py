@@ -27,7 +27,10 @@ ARGUMENTS: dict[Action, tuple[set[str], set[str]]] = {
     "hold_model": ({"model"}, {"for"}),
     "maintenance": (set(), {"for"}),
     "snapshot": (set(), {"camera"}),
-    "profile": (set(), {"for"}),
+    "profile": (set(), {"for", "camera"}),
+    "restart_worker": (set(), {"camera"}),
+    "release_model": (set(), {"camera"}),
+    "reset_baseline": (set(), {"camera"}),
     "select_product": ({"product"}, set()),
     "trigger": (set(), {"part_id"}),
     "find_part": ({"part_id"}, set()),
@@ -45,8 +48,10 @@ class Command(BaseModel):
     action: Action
     ts: datetime | None = Field(None, description="Needed over MQTT: when it was sent, in ISO 8601.")
     device: _Name | None = Field(None, description="If given, it must be this device's id.")
-    model: _Name | None = Field(None, description="For `hold_model`: a rung's name.")
-    camera: _Name | None = Field(None, description="For `snapshot` and `picture`. Default: the first.")
+    model: _Name | None = Field(None, description="For `hold_model`: a model's name.")
+    camera: _Name | None = Field(
+        None, description="For `snapshot` and `picture`. For an action on a worker, it picks the worker."
+    )
     product: _Name | None = Field(None, description="For `select_product`: a name in `[products]`.")
     part_id: str | None = Field(
         None,

@@ -20,7 +20,7 @@ class PartFrame(BaseModel):
     latency_ms: float | None = None
     score: float | None = None
     failed_rules: list[str] = []
-    detections: list[dict[str, Any]] = Field([], description="As in `results`.")
+    detections: list[dict[str, Any]] = Field(default=[], description="As in `results`.")
     picture: str | None = Field(None, description="Its file, below the state folder. Null if none was kept.")
 
 

@@ -1,122 +1,213 @@
-"""Snapshots, and the pictures of frames with detections. A child encodes them, straight from the ring."""
+"""Snapshots, and the pictures that are kept of frames and parts. A child encodes them from the ring."""
 
 import asyncio
 import base64
 import time
-from collections import deque
+from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
 
 from edgeguard.config.schema import Config
 from edgeguard.errors import UserError
-from edgeguard.ipc.camera_messages import Encoded, EncodePicture, KeepPicture
+from edgeguard.ipc.picture_messages import Encoded, EncodePicture, KeepPicture, ShowPicture
 from edgeguard.ipc.ring import Ring
-from edgeguard.reporting.results import Inspection, detections_of
-from edgeguard.supervisor.child import Child
+from edgeguard.reporting.results import FrameRecord, Inspection, detections_of, score_of
+from edgeguard.sentences import say
+from edgeguard.supervisor.encoder import Encoder
 from edgeguard.supervisor.frames.flow import FrameFlow, Ticket
 
 FOLDER = "pictures"
+PARTS_FOLDER = "part_pictures"
 _FRAME_WITHIN_S = 5.0
-_ENCODED_WITHIN_S = 15.0
-_IDLE_FOR_S = 60.0
-_STARTS_APART_S = 3.0
+# Inspection comes first: pictures may hold only this much of a ring, and wait only so long for a verdict.
 _MOST_SLOTS = 8
-# Inspection comes first: this share of a ring is all that pictures may hold.
 _MOST_SHARE_OF_RING = 1 / 3
+_WAIT_FOR_VERDICT_S = 1.0
+_REMEMBERED_FILES = 4000
+
+_Key = tuple[str, int]  # a frame's camera and seq
+_Snapshot = tuple[dict[str, Any], asyncio.Future[Encoded]]
 
 
-class _Job(NamedTuple):
-    began_s: float
-    give_back_slot: Callable[[], None]
-    encoded: asyncio.Future[bytes | None] | None
+@dataclass(slots=True)
+class _Borrowed:
+    """A frame that stays in its slot until the last of its users lets it go."""
+
+    ticket: Ticket
+    inspection: Inspection
+    ring: Ring
+    slot: int
+    give_back: Callable[[], None]
+    since_s: float
+    users: int = 1
+    is_in_a_part: bool = True
 
 
 class Pictures:
     def __init__(self, config: Config, flow: FrameFlow, rings: Callable[[], Sequence[Ring]]) -> None:
         self.config, self._flow, self._rings = config, flow, rings
-        self._child: Child | None = None
-        self._child_rings: Sequence[Ring] = ()
-        self._jobs: deque[_Job] = deque()
-        self._busy_s = self._start_at_s = 0.0
-        self._wanted: dict[str, asyncio.Future[tuple[dict[str, Any], asyncio.Future[bytes | None]]]] = {}
+        self._encoder = Encoder(rings)
+        self._wanted: dict[str, asyncio.Future[_Snapshot]] = {}
+        self._slots: Counter[str] = Counter()
+        # A part's verdict decides whether its pictures are kept, so its frames wait here for it.
+        self._waiting: dict[_Key, _Borrowed] = {}
+        self._part_files: dict[_Key, str] = {}
         self.dropped = 0
 
     async def snapshot(self, camera: str) -> dict[str, Any]:
         """The next frame that is inspected, with what was found in it."""
         if camera in self._wanted:
-            raise UserError(f"a snapshot of camera {camera} is being taken already")
+            raise UserError(say("pictures.snapshot_under_way", camera=camera))
         self._wanted[camera] = asyncio.get_running_loop().create_future()
         try:
             facts, encoded = await asyncio.wait_for(self._wanted[camera], _FRAME_WITHIN_S)
         except asyncio.TimeoutError:
-            raise UserError(f"no frame from camera {camera} was inspected in {_FRAME_WITHIN_S:g} s") from None
+            raise UserError(say("pictures.no_frame", camera=camera, within_s=_FRAME_WITHIN_S)) from None
         finally:
             del self._wanted[camera]
-        if (jpeg := await encoded) is None:
-            raise UserError("the picture could not be encoded")
+        if (jpeg := (await encoded).jpeg) is None:
+            raise UserError(say("pictures.not_encoded"))
         return {**facts, "jpeg_base64": base64.b64encode(jpeg).decode()}
+
+    async def stored(self, path: Path) -> dict[str, Any] | None:
+        """A picture's file, for a reply. None if it is gone."""
+        encoded: asyncio.Future[Encoded] = asyncio.get_running_loop().create_future()
+        if not self._encoder.send(ShowPicture(path), lambda answer: _tell(encoded, answer)):
+            raise UserError(say("pictures.not_encoded"))
+        jpeg, _, size = await encoded
+        if jpeg is None or size is None:
+            return None
+        return {"width": size[0], "height": size[1], "jpeg_base64": base64.b64encode(jpeg).decode()}
 
     def offer(self, ticket: Ticket, inspection: Inspection) -> None:
         """Call before the ticket is settled, while the frame is still in its slot."""
-        wanted, limit_bytes = self._wanted.get(ticket.camera), self.config.device.keep_pictures_bytes
+        camera, limit_bytes = ticket.camera, self.config.device.keep_pictures_bytes
+        wanted = self._wanted.get(camera)
         wanted = None if wanted is None or wanted.done() else wanted
         keep = None
-        if limit_bytes is not None and inspection.verdict.result == "detected" and inspection.run is not None:
-            name = f"{inspection.run.run_id}-{ticket.camera[:60]}-{ticket.seq:09d}.jpg"
-            keep = KeepPicture(self.config.state_dir / FOLDER / name, limit_bytes)
-        if wanted is None and keep is None:
+        if limit_bytes is not None and inspection.verdict.result == "detected":
+            keep = KeepPicture(self.config.state_dir / FOLDER / _file_name(ticket), limit_bytes)
+        is_for_parts = self._keeps_parts_of(camera)
+        if wanted is None and keep is None and not is_for_parts:
             return
-        ring = next(each for each in self._rings() if each.fd == self._flow.queues[ticket.camera].ring_fd)
-        has_room = len(self._jobs) < min(_MOST_SLOTS, ring.slots * _MOST_SHARE_OF_RING)
-        if not has_room or ticket.slot is None or (child := self._encoder()) is None:
-            self.dropped += keep is not None
+        if (frame := self._borrow(ticket, inspection)) is None:
+            self.dropped += keep is not None or (is_for_parts and inspection.verdict.result == "detected")
             return
-        encoded = asyncio.get_running_loop().create_future() if wanted is not None else None
-        child.send(EncodePicture(ring, ticket.slot, keep, wanted is not None))
-        self._busy_s = time.monotonic()
-        self._jobs.append(_Job(self._busy_s, self._flow.borrow_slot(ticket), encoded))
-        if wanted is not None and encoded is not None:
-            facts = {"camera": ticket.camera, "seq": ticket.seq, "width": ring.width, "height": ring.height}
-            wanted.set_result(
-                ({**facts, "model": inspection.model, "detections": detections_of(inspection)}, encoded)
-            )
+        if wanted is not None or keep is not None:
+            encoded = None if wanted is None else asyncio.get_running_loop().create_future()
+            if self._encode(frame, keep, encoded) and wanted is not None and encoded is not None:
+                wanted.set_result((_facts(frame), encoded))
+        if is_for_parts:
+            self._waiting[camera, ticket.seq] = frame
+        else:
+            self._let_go(frame)
+
+    def keep_for_part(self, frame: FrameRecord, kind: Literal["pass", "fail"]) -> str | None:
+        """The picture's file below the state folder, if it is being kept."""
+        key = (frame.camera, frame.seq)
+        if key in self._waiting:
+            self._decide(key, kind)
+        return self._part_files.get(key)
+
+    def is_in_no_part(self, frame: FrameRecord) -> None:
+        """The newest such frame of each camera stays, as a trigger may still claim it."""
+        if (newest := self._waiting.get((frame.camera, frame.seq))) is None:
+            return
+        for key, each in list(self._waiting.items()):
+            if key[0] == frame.camera and not each.is_in_a_part:
+                self._stop_waiting(key)
+        newest.is_in_a_part = False
 
     def tick(self, now_s: float) -> None:
-        if self.config.device.keep_pictures_bytes is not None:
-            self._busy_s = now_s
-            self._encoder()  # ahead of the first defect, since it takes a while to start
-        if self._child is None:
-            return
-        is_stuck = bool(self._jobs) and now_s - self._jobs[0].began_s > _ENCODED_WITHIN_S
-        is_spent = self._child_rings != self._rings() or now_s - self._busy_s > _IDLE_FOR_S
-        if is_stuck or (is_spent and not self._jobs):
-            self._child.kill()
+        for key, frame in list(self._waiting.items()):
+            if now_s - frame.since_s > _WAIT_FOR_VERDICT_S:
+                self._stop_waiting(key)
+        keeps_frames = self.config.device.keep_pictures_bytes is not None
+        keeps_parts = any(map(self._keeps_parts_of, self.config.cameras))
+        self._encoder.tick(now_s, keep_running=keeps_frames or keeps_parts)
 
-    def _encoder(self) -> Child | None:
-        """None while there is none that knows today's rings."""
-        if self._child is None and time.monotonic() >= self._start_at_s:
-            self._child_rings = self._rings()
-            descriptors = [ring.fd for ring in self._child_rings]
-            self._start_at_s = time.monotonic() + _STARTS_APART_S
-            with suppress(OSError):
-                self._child = Child(
-                    "pictures", "edgeguard.capture.jpegs", descriptors, self._hear, self._exited
-                )
-        return self._child if self._child_rings == self._rings() else None
+    def _keeps_parts_of(self, camera: str) -> bool:
+        station = self.config.station
+        if station is None or (station.cameras is not None and camera not in station.cameras):
+            return False
+        return bool(station.keep_pictures.fail_bytes or station.keep_pictures.pass_bytes)
 
-    def _hear(self, message: object) -> None:
-        if isinstance(message, Encoded):
-            self._finish(message)
+    def _borrow(self, ticket: Ticket, inspection: Inspection) -> _Borrowed | None:
+        camera, slot = ticket.camera, ticket.slot
+        ring = next((each for each in self._rings() if each.fd == ticket.ring_fd), None)
+        if ring is None or slot is None:
+            return None
+        most = min(_MOST_SLOTS, ring.slots * _MOST_SHARE_OF_RING)
+        # Half of the room is left for frames that are being encoded.
+        waiting = [key for key in self._waiting if key[0] == camera]
+        if len(waiting) >= most / 2:
+            self._stop_waiting(waiting[0])
+        if self._slots[camera] >= most:
+            return None
+        self._slots[camera] += 1
+        return _Borrowed(ticket, inspection, ring, slot, self._flow.borrow_slot(ticket), time.monotonic())
 
-    def _finish(self, answer: Encoded) -> None:
-        job = self._jobs.popleft()
-        job.give_back_slot()
-        self.dropped += answer.is_lost
-        if job.encoded is not None and not job.encoded.done():
-            job.encoded.set_result(answer.jpeg)
+    def _let_go(self, frame: _Borrowed) -> None:
+        frame.users -= 1
+        if frame.users == 0:
+            self._slots[frame.ticket.camera] -= 1
+            frame.give_back()
 
-    def _exited(self, _how: str) -> None:
-        self._child = None
-        while self._jobs:
-            self._finish(Encoded(None, is_lost=self._jobs[0].encoded is None))
+    def _stop_waiting(self, key: _Key) -> None:
+        """With no verdict on the part yet, the frame's own result decides."""
+        frame = self._waiting[key]
+        if frame.is_in_a_part:
+            self._decide(key, "fail" if frame.inspection.verdict.result == "detected" else "pass")
+        else:
+            self._let_go(self._waiting.pop(key))
+
+    def _decide(self, key: _Key, kind: Literal["pass", "fail"]) -> None:
+        frame, station = self._waiting.pop(key), self.config.station
+        limits = station and station.keep_pictures
+        if limit_bytes := limits and (limits.pass_bytes if kind == "pass" else limits.fail_bytes):
+            file = f"{PARTS_FOLDER}/{kind}/{_file_name(frame.ticket)}"
+            if self._encode(frame, KeepPicture(self.config.state_dir / file, limit_bytes), None):
+                self._part_files[key] = file
+                if len(self._part_files) > _REMEMBERED_FILES:
+                    del self._part_files[next(iter(self._part_files))]
+        self._let_go(frame)
+
+    def _encode(
+        self, frame: _Borrowed, keep: KeepPicture | None, encoded: asyncio.Future[Encoded] | None
+    ) -> bool:
+        def finish(answer: Encoded) -> None:
+            self._let_go(frame)
+            self.dropped += answer.is_lost
+            _tell(encoded, answer)
+
+        order = EncodePicture(frame.ring, frame.slot, keep, encoded is not None, frame.inspection.found.heat)
+        is_sent = self._encoder.send(order, finish)
+        frame.users += is_sent
+        self.dropped += not is_sent and keep is not None
+        return is_sent
+
+
+def _tell(future: asyncio.Future[Encoded] | None, answer: Encoded) -> None:
+    if future is not None and not future.done():
+        future.set_result(answer)
+
+
+def _file_name(frame: FrameRecord) -> str:
+    """No part id and no frame name goes into a path."""
+    assert frame.run is not None
+    return f"{frame.run.run_id}-{frame.camera[:60]}-{frame.seq:09d}.jpg"
+
+
+def _facts(frame: _Borrowed) -> dict[str, Any]:
+    return {
+        "camera": frame.ticket.camera,
+        "seq": frame.ticket.seq,
+        "width": frame.ring.width,
+        "height": frame.ring.height,
+        "model": frame.inspection.model,
+        "score": score_of(frame.inspection),
+        "failed_rules": list(frame.inspection.verdict.failed_rules),
+        "detections": detections_of(frame.inspection),
+    }

@@ -1,0 +1,26 @@
+"""Draws a record's findings on a copy of its picture."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from edgeguard.capture import kept_pictures
+from edgeguard.errors import UserError
+from edgeguard.inference.drawing import draw
+from edgeguard.modelspec import Found, Row, Shape
+
+
+def draw_into(folder: Path, path: Path, detections: Sequence[Mapping[str, Any]]) -> Path | None:
+    """The copy's path. None if the picture is no longer kept."""
+    if (picture := kept_pictures.load(path)) is None:
+        return None
+    labels = list(dict.fromkeys(each["label"] for each in detections))
+    rows: list[Row] = [(*each["box"], each["score"], labels.index(each["label"])) for each in detections]
+    shapes = [Shape(each["polygon"], each["area"]) if "polygon" in each else None for each in detections]
+    copy = folder.absolute() / f"{path.stem}-drawn.jpg"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(kept_pictures.encode(draw(picture, Found(rows, shapes=shapes), labels), None))
+    except OSError as error:
+        raise UserError(f"{copy} cannot be written: {error.strerror}") from None
+    return copy

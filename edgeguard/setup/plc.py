@@ -1,0 +1,58 @@
+"""Whether the PLC can reach this device's Modbus server. Nothing is sent to it."""
+
+import errno
+import socket
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timezone
+from typing import Any
+
+from edgeguard.config.schema import Config
+from edgeguard.config.station import PlcConfig
+from edgeguard.setup.finding import Finding, fail, ok, warning
+from edgeguard.units import format_duration
+
+_POLLED_WITHIN_S = 5.0
+_FIXES = {
+    errno.EADDRINUSE: "Stop the program that has this port, or choose another in plc.modbus.",
+    errno.EADDRNOTAVAIL: "Write one of this device's own addresses in plc.modbus, not the PLC's.",
+    errno.EACCES: "A port below 1024 needs special rights. Choose another, such as 5020.",
+}
+
+
+def check_plc(config: Config, status: Mapping[str, Any] | None) -> Iterator[Finding]:
+    """`status` is the running service's, or None."""
+    if config.plc is None:
+        return
+    yield _is_free(config.plc) if status is None else _is_polled(config.plc, status)
+    if config.station is not None and config.station.parts_by == "trigger":
+        for name in config.station.cameras or config.cameras:
+            if config.cameras[name].triggered and config.cameras[name].trigger_window_s is None:
+                yield warning(
+                    f"Camera {name} has no trigger_window, so parts that follow closely may be rejected.",
+                    f"Set cameras.{name}.trigger_window, shorter than the time between two parts.",
+                )
+
+
+def _is_free(plc: PlcConfig) -> Finding:
+    family = socket.AF_INET6 if ":" in plc.address[0] else socket.AF_INET
+    try:
+        with socket.socket(family) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(plc.address)
+    except OSError as error:
+        fix = _FIXES.get(error.errno or 0, "Correct plc.modbus.")
+        return fail(f"Modbus cannot be served at {plc.modbus}: {error.strerror}.", fix)
+    return ok(f"Modbus can be served at {plc.modbus}.")
+
+
+def _is_polled(plc: PlcConfig, status: Mapping[str, Any]) -> Finding:
+    for alarm in status.get("alarms", ()):
+        if alarm["reason"] == "plc_unavailable":
+            return fail(alarm["message"], _is_free(plc).fix or "edgeguard tries again every 2 s.")
+    fix = f"Check that the PLC polls {plc.modbus}, and that its address is in plc.allow_from."
+    if (polled_ts := status.get("plc_polled_ts")) is None:
+        return warning("The PLC has not polled since the service started.", fix)
+    silent_s = (datetime.now(timezone.utc) - datetime.fromisoformat(polled_ts)).total_seconds()
+    if silent_s > _POLLED_WITHIN_S:
+        return warning(f"The PLC last polled {format_duration(silent_s)} ago.", fix)
+    return ok(f"The PLC is polling {plc.modbus}.")

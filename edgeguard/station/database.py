@@ -1,0 +1,137 @@
+"""The database of part records: its format, and how it is opened."""
+
+import os
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from edgeguard.errors import UserError
+
+FILE_NAME = "parts.db"
+FORMAT_VERSION = 1
+
+_SCHEMA = f"""
+PRAGMA auto_vacuum = INCREMENTAL;
+BEGIN;
+CREATE TABLE parts (
+    position INTEGER PRIMARY KEY,  -- the order of the verdicts, whatever the clock did
+    unix_ms INTEGER NOT NULL,
+    part_id TEXT,
+    verdict TEXT NOT NULL,
+    message BLOB NOT NULL          -- the JSON that is published, deflated with a preset dictionary
+);
+CREATE INDEX parts_by_time ON parts (unix_ms);
+CREATE INDEX parts_by_id ON parts (part_id) WHERE part_id IS NOT NULL;
+CREATE INDEX rejects ON parts (position) WHERE verdict != 'pass';
+CREATE TABLE totals (              -- so that a count never reads every part
+    minute INTEGER NOT NULL,       -- since 1970
+    product TEXT NOT NULL,         -- empty for none
+    kind TEXT NOT NULL,            -- "verdict", "label" or "reason"
+    name TEXT NOT NULL,
+    parts INTEGER NOT NULL,
+    PRIMARY KEY (minute, product, kind, name)
+) WITHOUT ROWID;
+CREATE TABLE delivery (position INTEGER NOT NULL);  -- the last part that the broker has acknowledged
+INSERT INTO delivery VALUES (0);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+# Part of the format: stored records cannot be read with any other. It makes a record a third of the size.
+_DICTIONARY = (
+    b'"verdict":"not_inspected","reason":"missing_frame","deadline","verdict":"fail","result":"detected",'
+    b'"detections":[{"label":"","class_id":0,"score":0.,"box":[],"polygon":[[]],"area":'
+    b'"picture":"part_pictures/fail/part_pictures/pass/.jpg"'
+    b'{"device":"","ts":"20T+00:00","id":"","part_id":null,"verdict":"pass","reason":null,"labels":[],'
+    b'"product":null,"config_revision":"","run_id":"","trigger_number":null,"age_ms":,"frames":{"":'
+    b'{"camera":"","result":"clear","reason":null,"seq":,"frame_name":null,"model":"","latency_ms":,'
+    b'"score":null,"failed_rules":[],"detections":[],"picture":null}}}'
+)
+_WINDOW_BITS = 12
+
+
+def packed(message: str) -> bytes:
+    packer = zlib.compressobj(wbits=_WINDOW_BITS, memLevel=4, zdict=_DICTIONARY)
+    return packer.compress(message.encode()) + packer.flush()
+
+
+def unpacked(stored: bytes) -> str:
+    try:
+        unpacker = zlib.decompressobj(_WINDOW_BITS, zdict=_DICTIONARY)
+        message = unpacker.decompress(stored)
+        if unpacker.eof:
+            return message.decode()
+    except (zlib.error, TypeError):
+        pass
+    raise sqlite3.DatabaseError("a record is damaged")
+
+
+def is_damage(error: Exception) -> bool:
+    """sqlite3 raises its base class for a corrupt file, and subclasses for a full disk and the like."""
+    return type(error) is sqlite3.DatabaseError
+
+
+def open_for_writing(state_dir: Path) -> sqlite3.Connection:
+    """The file is not checked first, as that would take minutes. Damage shows when it is met."""
+    path = state_dir / FILE_NAME
+    if not path.exists():
+        _create(path)
+    database = sqlite3.connect(path, timeout=2)
+    try:
+        _check_version(database, path)
+        database.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512;"
+            "PRAGMA wal_autocheckpoint = 250; PRAGMA journal_size_limit = 1100000"
+        )
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def _create(path: Path) -> None:
+    """Under another name first, so that a file without tables always means damage."""
+    draft = path.with_suffix(".new")
+    for left_over in (draft, *(Path(f"{path}{ending}") for ending in ("-wal", "-shm"))):
+        left_over.unlink(missing_ok=True)
+    with closing(sqlite3.connect(draft)) as database:
+        database.executescript(_SCHEMA)
+    draft.rename(path)
+
+
+def set_aside(state_dir: Path) -> Path:
+    """Keeps the damaged file, in place of the one before."""
+    aside = state_dir / f"{FILE_NAME}.damaged"
+    for ending in ("-wal", ""):
+        if (file := state_dir / f"{FILE_NAME}{ending}").exists():
+            file.replace(f"{aside}{ending}")
+    return aside
+
+
+@contextmanager
+def reading(state_dir: Path) -> Iterator[sqlite3.Connection]:
+    """A device that has seen no part reads as an empty database."""
+    path = state_dir / FILE_NAME
+    try:
+        exists = path.exists()
+        # A clean stop removes the log. SQLite would make a new one, which a mere reader may not.
+        is_at_rest = not os.access(state_dir, os.W_OK) and not Path(f"{path}-wal").exists()
+        uri = f"{path.absolute().as_uri()}?mode=ro&immutable={is_at_rest:d}"
+        with closing(sqlite3.connect(uri if exists else ":memory:", uri=True)) as database:
+            if not exists:
+                database.executescript(_SCHEMA)
+            _check_version(database, path)
+            yield database
+    except (sqlite3.Error, PermissionError) as error:
+        raise UserError(f"{path} cannot be read: {error}") from None
+
+
+def _check_version(database: sqlite3.Connection, path: Path) -> None:
+    version = database.execute("PRAGMA user_version").fetchone()[0]
+    if version == 0:
+        raise sqlite3.DatabaseError("it is empty")
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format {version}, from a newer edgeguard; this one reads {FORMAT_VERSION}"
+        )
