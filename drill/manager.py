@@ -26,6 +26,7 @@ class Manager:
             NOTIFY_SOCKET=address, WATCHDOG_USEC=f"{WATCHDOG_S}000000", PYTHONFAULTHANDLER="1", **env
         )
         self.exit_codes = []
+        self._is_closed = False
         threading.Thread(target=self._run, daemon=True).start()
 
     @contextmanager
@@ -36,9 +37,16 @@ class Manager:
             self._device.process.wait(30)
             yield
 
+    def close(self):
+        """Starts the service no more."""
+        with self._may_start:
+            self._is_closed = True
+
     def _run(self):
         while True:
             with self._may_start, (self._device.folder / "log").open("ab") as log:
+                if self._is_closed:
+                    return
                 command = [*EDGEGUARD, "run", self._device.path]
                 process = self._device.process = subprocess.Popen(
                     command, stderr=log, env=self._env, start_new_session=True

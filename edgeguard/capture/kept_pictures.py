@@ -22,10 +22,8 @@ def encode(picture: NDArray[Any], heat: HeatMap | None) -> bytes:
     jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, _QUALITY])[1].tobytes()
     if heat is None:
         return jpeg
-    text = (
-        _HEAT_FORMAT
-        + json.dumps(heat._replace(levels=base64.b64encode(heat.levels).decode())._asdict()).encode()
-    )
+    fields = heat._asdict() | {"levels": base64.b64encode(heat.levels).decode()}
+    text = _HEAT_FORMAT + json.dumps(fields).encode()
     at = _after_first_segment(jpeg)
     return jpeg[:at] + _COMMENT + (len(text) + 2).to_bytes(2, "big") + text + jpeg[at:]
 

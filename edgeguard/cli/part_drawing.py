@@ -15,7 +15,10 @@ def draw_into(folder: Path, path: Path, detections: Sequence[Mapping[str, Any]])
     if (picture := kept_pictures.load(path)) is None:
         return None
     labels = list(dict.fromkeys(each["label"] for each in detections))
-    rows: list[Row] = [(*each["box"], each["score"], labels.index(each["label"])) for each in detections]
+    rows: list[Row] = []
+    for each in detections:
+        x1, y1, x2, y2 = each["box"]
+        rows.append((x1, y1, x2, y2, each["score"], labels.index(each["label"])))
     shapes = [Shape(each["polygon"], each["area"]) if "polygon" in each else None for each in detections]
     copy = folder.absolute() / f"{path.stem}-drawn.jpg"
     try:
