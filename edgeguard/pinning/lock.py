@@ -1,11 +1,16 @@
-"""The lock file: what `edgeguard pin` found, beside the config."""
+"""The lock file: what `edgeguard pin` found, beside the config.
 
+Version 2 adds picture references, prices, layouts and products.
+"""
+
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from edgeguard.config.layers import parse_toml
+from edgeguard.capture.quality.reference import LOCK_KEY, Reference
+from edgeguard.config.layers import parse_toml, read_text
 from edgeguard.config.loading import dotted
 from edgeguard.errors import UserError
 from edgeguard.modelspec import ModelPin
@@ -14,6 +19,31 @@ from edgeguard.readings import Reading
 _HEADING = (
     "# Written by `edgeguard pin`. Commit it with the config, and pin again after a change made on purpose.\n"
 )
+_VERSION = 2
+# A camera's reference takes about 20 kB, most of it a small picture.
+MAX_LOCK_BYTES = 16 * 1024 * 1024
+_REFERENCE = TypeAdapter(Reference)
+
+
+class LockedPrice(BaseModel):
+    """How many known-bad samples a model passed."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    passed: int = Field(ge=0)
+    bad: int = Field(gt=0)
+    # A hash of all that decides the model's verdicts. The price holds only while that is the same.
+    judged_by: str
+
+
+class Acceptance(BaseModel):
+    """Left by `pin --accept-worse`. It holds only for the models and rules that were pinned then."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    who: str
+    judged_by: str
+    in_place_of: str
 
 
 class LockedModel(BaseModel):
@@ -24,9 +54,11 @@ class LockedModel(BaseModel):
     provider: str | None = None
     # For each of the model's outputs on the test picture: its size, mean and quantiles.
     test_answer: tuple[tuple[float, ...], ...] | None = None
+    layout: str | None = None
+    price: LockedPrice | None = None
 
     def pin(self) -> ModelPin:
-        return ModelPin(self.sha256 and self.sha256.lower(), self.input_size, self.test_answer)
+        return ModelPin(self.sha256 and self.sha256.lower(), self.input_size, self.test_answer, self.layout)
 
 
 class LockedProduct(BaseModel):
@@ -39,7 +71,8 @@ class LockedProduct(BaseModel):
 class Lock(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    version: Literal[1]
+    version: Literal[1, 2]
+    accepted_worse: Acceptance | None = None
     runtime: dict[str, str] = {}
     cameras: dict[str, dict[str, Any]] = {}
     models: dict[str, LockedModel] = {}
@@ -60,14 +93,38 @@ def lock_path(config_path: Path) -> Path:
     return config_path.with_suffix(".lock")
 
 
+def read_lock_text(path: Path) -> str:
+    return read_text(path)
+
+
 def parse_lock(path: Path, text: str) -> Lock:
+    tables, key = parse_toml(path, text), list[str]()
+    if isinstance(version := tables.get("version"), int) and version > _VERSION:
+        raise UserError(f"{path} has version {version}, from a newer edgeguard; run `edgeguard pin` again")
     try:
-        return Lock.model_validate(parse_toml(path, text))
+        lock = Lock.model_validate(tables)
+        parts = [(["products", name], part.cameras) for name, part in (lock.products or {}).items()]
+        for prefix, cameras in [([], lock.cameras), *parts]:
+            for name, camera in cameras.items():
+                key = [*prefix, "cameras", name, LOCK_KEY]
+                reference_in(camera)
     except ValidationError as error:
         first = error.errors()[0]
-        raise UserError(
-            f"{path}: {dotted(first['loc'])}: {first['msg']}; run `edgeguard pin` again"
-        ) from None
+        where, flag = dotted([*key, *first["loc"]]), " --new-reference" if key else ""
+        raise UserError(f"{path}: {where}: {first['msg']}; run `edgeguard pin{flag}` again") from None
+    return lock
+
+
+def reference_in(camera: Mapping[str, Any] | None) -> Reference | None:
+    """From a camera's table in the lock file."""
+    stored = (camera or {}).get(LOCK_KEY)
+    return None if stored is None else _REFERENCE.validate_python(stored)
+
+
+def with_reference(camera: Mapping[str, Any], reference: Reference | None) -> dict[str, Any]:
+    if reference is None:
+        return dict(camera)
+    return {**camera, LOCK_KEY: _REFERENCE.dump_python(reference, mode="json", exclude_none=True)}
 
 
 def device_runtime(reading: Reading) -> dict[str, str]:

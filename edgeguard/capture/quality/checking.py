@@ -1,0 +1,154 @@
+"""Holds each picture to the reference, and names what is wrong. Pure; the caller gives the time."""
+
+import math
+from collections import Counter, deque
+from typing import Any
+
+import numpy as np
+
+from edgeguard.capture.quality.background import Aim
+from edgeguard.capture.quality.cover import hidden_cells
+from edgeguard.capture.quality.limits import limits_of
+from edgeguard.capture.quality.measuring import Measures, Picture, differs, measure
+from edgeguard.capture.quality.reference import CELLS, Cause, Look, Reference, unpack
+from edgeguard.capture.quality.windows import CoverWindow, FigureWindow
+from edgeguard.ipc.sight_messages import Trouble
+
+# One bad frame is refused, but it takes a few to make a fault that people are told about.
+_RECENT_FRAMES = 8
+_BAD_FRAMES_TO_STAND = 3
+# A picture belongs to a second look only if it is within this factor of that look's range.
+_LOOK_MARGIN = 1.5
+
+
+class _LookCheck:
+    def __init__(self, look: Look, reference: Reference) -> None:
+        self.look = look
+        self.windows = [FigureWindow(limit) for limit in limits_of(look, reference.model_limits)]
+        self.hidden_share = 0.0
+        self._cover = CoverWindow(look)
+        self._usual_detail = np.frombuffer(unpack(look.cell_detail), np.uint8).astype(np.float32) / 8
+        self._counted: Measures | None = None
+
+    def holds(self, seen: Measures) -> bool:
+        return all(
+            sound.low / _LOOK_MARGIN <= seen.figures[figure] <= sound.high * _LOOK_MARGIN
+            for figure, sound in self.look.figures.items()
+        )
+
+    def trouble(self, seen: Measures, now_s: float) -> Trouble | None:
+        if is_new := self._counted is None or differs(seen, self._counted):
+            self._counted = seen
+        hidden = hidden_cells(seen, self._usual_detail, self.look.cell_levels)
+        self.hidden_share = int(np.count_nonzero(hidden)) / CELLS
+        self._cover.add(hidden, now_s, is_new=is_new)
+        at_once = {"hidden"} if self.hidden_share > self.look.hidden_limit else set()
+        lasting = {"hidden": self._cover.since_s} if self._cover.has_failed else {}
+        for window in self.windows:
+            limit = window.limit
+            distance = limit.distance(seen.figures[limit.check.figure])
+            window.add(distance, now_s, is_new=is_new)
+            if distance > limit.frame:
+                at_once.add(limit.check.name)
+            if window.has_failed:
+                lasting[limit.check.name] = window.since_s
+        if lasting:
+            cause = self._cause(at_once | set(lasting), seen)
+            return Trouble(cause, "frame" if at_once else "window", min(lasting.values()))
+        if at_once:
+            return Trouble(self._cause(at_once, seen), "frame", now_s)
+        warning = {window.limit.check.name for window in self.windows if window.warns}
+        return Trouble(self._cause(warning, seen), "trend", now_s) if warning else None
+
+    def _cause(self, failed: set[str], seen: Measures) -> Cause:
+        """One fault trips several checks: a dark cover also makes the picture darker, for one."""
+        look = self.look
+        change = {name: seen.figures[name] / sound.typical for name, sound in look.figures.items()}
+        is_washed_out = seen.clipped > look.clipped + 0.1 and seen.shadows > 1.2 * look.shadows
+        if "dim_highlights" in failed and change["brightness"] < 0.85 and change["highlights"] < 0.5:
+            return "dark"
+        if is_washed_out:
+            return "overexposed"
+        if "hidden" in failed and not ("bright" in failed and seen.shadows > 1.5 * look.shadows):
+            return "blocked"
+        if "blurred" in failed:
+            return "blurred"
+        if failed & {"low_contrast", "low_texture"}:
+            # Noise can keep a very blurred picture's sharpness up. Blur takes texture first; haze takes all.
+            is_blur = math.log(change["texture"]) < 2 * min(0.0, math.log(change["contrast"])) - 0.1
+            return "blurred" if is_blur and "low_contrast" not in failed else "low_contrast"
+        return "overexposed" if "bright" in failed else "dark"
+
+
+class PictureJudge:
+    def __init__(self, reference: Reference) -> None:
+        self._looks = [_LookCheck(look, reference) for look in reference.looks]
+        self._aim = reference.background and Aim(reference.background)
+        self._recent: deque[Trouble | None] = deque(maxlen=_RECENT_FRAMES)
+        self._last: tuple[_LookCheck, Measures] | None = None
+        self._movement: dict[str, float | None] | None = None
+        self._trend: Trouble | None = None
+        # The fault or early warning that people should know of.
+        self.standing: Trouble | None = None
+
+    def judge(self, grey: Picture, now_s: float) -> Trouble | None:
+        """Why this thumbnail must not be trusted, if it must not."""
+        seen, main = measure(grey), self._looks[0]
+        check = next((each for each in self._looks[1:] if each.holds(seen)), main)
+        trouble = check.trouble(seen, now_s)
+        self._last = check, seen
+        is_trend = trouble is not None and trouble.found_by == "trend"
+        if check is main:
+            self._trend = trouble if is_trend else None
+        fault = None if is_trend else trouble
+        # A camera that has moved sees blank cells where it saw detail, so a shift that is found comes first.
+        self._movement = None
+        if self._aim and (fault is None or fault.cause == "blocked"):
+            self._movement = self._aim.movement(grey)
+            if self._movement and (fault is None or self._movement["shift_x"] is not None):
+                fault = Trouble("moved", "frame", now_s)
+        # An empty belt says nothing about how parts look, so it does not end their fault.
+        if fault or check is main:
+            self._recent.append(fault)
+        self.standing = self._what_stands()
+        return fault
+
+    def _what_stands(self) -> Trouble | None:
+        faults, before = [each for each in self._recent if each], self.standing
+        if before is not None and before.found_by == "trend":
+            if self._trend and len(faults) < _BAD_FRAMES_TO_STAND:
+                return before
+            before = None
+        if not faults:
+            return self._trend
+        cause, count = Counter(each.cause for each in faults).most_common(1)[0]
+        if before is not None:
+            return before._replace(cause=cause) if count == _RECENT_FRAMES else before
+        if len(faults) < _BAD_FRAMES_TO_STAND and all(each.found_by == "frame" for each in faults):
+            return self._trend or self.standing
+        found_by = next(each.found_by for each in reversed(faults) if each.cause == cause)
+        return Trouble(cause, found_by, min(each.since_s for each in faults))
+
+    def figures(self) -> dict[str, dict[str, Any]]:
+        """The last picture's figures, beside the reference's and the limits."""
+        if self._last is None:
+            return {}
+        check, seen = self._last
+        figures: dict[str, dict[str, Any]] = {}
+        for limit in (window.limit for window in check.windows):
+            name = limit.check.figure
+            entry = figures.setdefault(name, {"value": seen.figures[name], "reference": limit.typical})
+            entry["limit" if limit.check.direction < 0 else "upper_limit"] = limit.value_at(limit.window)
+        usual = sum(unpack(check.look.cell_hidden)) / 100 / CELLS
+        figures["hidden"] = {
+            "value": check.hidden_share,
+            "reference": usual,
+            "limit": check.look.hidden_limit,
+        }
+        rounded: dict[str, dict[str, Any]] = {
+            name: {key: float(f"{value:.3g}") for key, value in entry.items()}
+            for name, entry in figures.items()
+        }
+        for axis, shift in (self._movement or {}).items():
+            rounded[axis] = {"value": shift, "reference": 0.0, "limit": None}
+        return rounded

@@ -1,0 +1,23 @@
+"""Which cells of a picture show nothing, where the reference shows something."""
+
+import numpy as np
+
+from edgeguard.capture.quality.measuring import Measures, Picture
+from edgeguard.capture.quality.reference import CELLS
+
+# A cell with less than this share of its usual detail is blank.
+_BLANK_BELOW = 0.3
+# Under this many grey levels, a cell's usual detail may be only noise.
+_LEAST_USUAL_DETAIL = 0.75
+_LEVEL_MARGIN = 2.0
+_CLEAREST = CELLS * 9 // 10
+
+
+def hidden_cells(seen: Measures, usual_detail: Picture, levels: tuple[float, float]) -> Picture:
+    """Blur, haze and poor light take detail from every cell. A cover leaves some cells as they were."""
+    ratios = seen.cell_detail / np.maximum(usual_detail, _LEAST_USUAL_DETAIL)
+    clearest = min(1.0, float(np.partition(ratios, _CLEAREST)[_CLEAREST]))
+    blank = (ratios < _BLANK_BELOW * clearest) & (usual_detail >= _LEAST_USUAL_DETAIL)
+    too_dark = seen.cell_levels < levels[0] / _LEVEL_MARGIN - 2
+    hidden: Picture = blank | too_dark | (seen.cell_levels > levels[1] * _LEVEL_MARGIN + 2)
+    return hidden

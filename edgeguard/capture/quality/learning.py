@@ -1,0 +1,100 @@
+"""Makes a reference from sound pictures, and finds out which faults it could show. Pure."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import cycle, islice
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from edgeguard.capture.quality import spoiling
+from edgeguard.capture.quality.background import learn_background
+from edgeguard.capture.quality.checking import PictureJudge
+from edgeguard.capture.quality.cover import hidden_cells
+from edgeguard.capture.quality.measuring import Measures, Picture, measure
+from edgeguard.capture.quality.reference import FIGURES, Cause, Look, Reference, Spread, pack
+from edgeguard.modelspec import Region
+
+_MOST_LOOKS = 3
+# Pictures form two looks where none lies in a gap this wide, as the logarithm of their texture.
+_LOOK_GAP = 0.9
+_HIDDEN_MARGIN = 0.1
+_BLACK_LEVEL = 13
+_TRIAL_FRAMES = 20
+_TRIAL_FAULTS: dict[Cause, Callable[[Picture], Picture]] = {
+    "blurred": lambda grey: spoiling.blur(grey, 0.006),
+    "dark": lambda grey: spoiling.light(grey, 0.25),
+    "overexposed": lambda grey: spoiling.light(grey, 3),
+    "low_contrast": lambda grey: spoiling.haze(grey, 0.5),
+    "blocked": lambda grey: spoiling.cover(grey, 0.5),
+}
+
+
+def learn(
+    greys: Sequence[Picture], size: tuple[int, int], region: Region, made_from: Literal["samples", "live"]
+) -> Reference | None:
+    """From thumbnails. Black ones are left out, and None means that no others were left."""
+    shown = [(grey, seen) for grey in greys if (seen := measure(grey)).figures["highlights"] > _BLACK_LEVEL]
+    if not shown:
+        return None
+    groups = _groups([math.log(seen.figures["texture"]) for _, seen in shown])
+    main = [shown[place][0] for place in groups[0]]
+    typical = sorted(main, key=lambda grey: float(grey.mean()))[len(main) // 2]
+    reference = Reference(
+        made_from,
+        size,
+        region,
+        tuple(_look([shown[place][1] for place in group]) for group in groups),
+        pack(cv2.imencode(".jpg", typical, [cv2.IMWRITE_JPEG_QUALITY, 50])[1].tobytes()),
+        learn_background([grey for grey, _ in shown]),
+    )
+    return _with_trial(reference, main)
+
+
+def _groups(textures: list[float]) -> list[list[int]]:
+    """The places of each look's pictures, the look with the most texture first."""
+    order = np.argsort(textures)[::-1]
+    gaps = -np.diff(np.asarray(textures)[order])
+    cuts = sorted(place + 1 for place in np.argsort(gaps)[::-1][: _MOST_LOOKS - 1] if gaps[place] > _LOOK_GAP)
+    return [sorted(group.tolist()) for group in np.split(order, cuts)]
+
+
+def _look(seen: Sequence[Measures]) -> Look:
+    detail = np.minimum(np.mean([each.cell_detail for each in seen], axis=0) * 8, 255).astype(np.uint8)
+    cell_levels = np.array([each.cell_levels for each in seen])
+    levels = (float(cell_levels.min()), float(cell_levels.max()))
+    hidden = np.array([hidden_cells(each, detail / 8, levels) for each in seen])
+    shares = hidden.mean(axis=1)
+    return Look(
+        len(seen),
+        {figure: _spread([each.figures[figure] for each in seen]) for figure in FIGURES},
+        float(np.median([each.shadows for each in seen])),
+        round(float(np.median([each.clipped for each in seen])), 3),
+        levels,
+        pack(detail.tobytes()),
+        pack(np.rint(hidden.mean(axis=0) * 100).astype(np.uint8).tobytes()),
+        round(min(1.0, float(shares.max() + _HIDDEN_MARGIN + 2 * shares.std())), 3),
+    )
+
+
+def _spread(values: Sequence[float]) -> Spread:
+    figures = min(values), np.median(values), max(values), np.log(values).std()
+    return Spread(*(float(f"{each:.4g}") for each in figures))
+
+
+def _with_trial(reference: Reference, greys: Sequence[Picture]) -> Reference:
+    """Spoil the reference's own pictures, and see whether the checks notice."""
+    unchecked: list[Cause] = []
+    window_only: list[Cause] = []
+    spread_out = greys[:: max(1, len(greys) // _TRIAL_FRAMES)]
+    for cause, spoil in _TRIAL_FAULTS.items():
+        judge = PictureJudge(reference)
+        pictures = islice(cycle(spread_out), _TRIAL_FRAMES)
+        faults = [judge.judge(spoil(grey), number) for number, grey in enumerate(pictures)]
+        if judge.standing is None or judge.standing.found_by == "trend":
+            unchecked.append(cause)
+        elif sum(each is not None and each.found_by == "frame" for each in faults) < 0.9 * _TRIAL_FRAMES:
+            window_only.append(cause)
+    return replace(reference, unchecked=tuple(unchecked), window_only=tuple(window_only))

@@ -1,0 +1,70 @@
+"""How far each figure may stray from the reference. Pure.
+
+Distances are natural logarithms, counted from the typical value in the direction of the fault.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from edgeguard.capture.quality.reference import Cause, Figure, Look, Spread
+
+# The edge of 50 pictures is about 2.2 deviations out. This much more leaves about one picture in 5,000.
+_FRAME_MARGIN_DEVIATIONS = 1.5
+_WINDOW_MARGIN = 0.02
+
+
+class Check(NamedTuple):
+    name: str
+    cause: Cause
+    figure: Figure
+    direction: int  # -1 where a lower figure is worse
+    usual: float  # the distance that is allowed if no model asks for less
+    least: float  # no model gets less, since sound pictures change this much over a day
+    least_warning: float
+
+
+# Light may swing by 10% either way, and the reference may have been taken at one end of the swing.
+CHECKS = (
+    Check("dark", "dark", "brightness", -1, 0.43, 0.28, 0.22),
+    Check("dim_highlights", "dark", "highlights", -1, 0.43, 0.28, 0.22),
+    Check("bright", "overexposed", "brightness", 1, 0.38, 0.28, 0.22),
+    Check("blurred", "blurred", "sharpness", -1, 0.24, 0.09, 0.05),
+    Check("low_contrast", "low_contrast", "contrast", -1, 0.25, 0.14, 0.09),
+    Check("low_texture", "low_contrast", "texture", -1, 0.35, 0.18, 0.12),
+)
+
+
+class Limit(NamedTuple):
+    check: Check
+    typical: float
+    edge: float  # the furthest sound picture
+    warning: float
+    window: float  # most frames of a window must stay within this
+    frame: float  # each frame must stay within this
+
+    @property
+    def varies(self) -> bool:
+        """Sound pictures differ so much that several can show a fault which one cannot."""
+        return self.frame > self.window
+
+    def distance(self, value: float) -> float:
+        return self.check.direction * math.log(value / self.typical)
+
+    def value_at(self, distance: float) -> float:
+        return self.typical * math.exp(self.check.direction * distance)
+
+
+def limits_of(look: Look, model_limits: Mapping[str, float]) -> list[Limit]:
+    return [_limit(check, look.figures[check.figure], model_limits.get(check.name)) for check in CHECKS]
+
+
+def _limit(check: Check, sound: Spread, model_factor: float | None) -> Limit:
+    edge = abs(math.log((sound.low if check.direction < 0 else sound.high) / sound.typical))
+    allowed = check.usual
+    if model_factor is not None:
+        allowed = max(check.least, min(allowed, check.direction * math.log(model_factor)))
+    window = max(allowed, edge + _WINDOW_MARGIN)
+    frame = max(window, edge + _FRAME_MARGIN_DEVIATIONS * sound.deviation)
+    warning = max(check.least_warning, allowed / 2, edge)
+    return Limit(check, sound.typical, edge, warning, window, frame)

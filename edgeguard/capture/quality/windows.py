@@ -1,0 +1,84 @@
+"""What the last few frames say together, that none of them says alone. Pure; the caller gives the time."""
+
+from collections import deque
+
+import numpy as np
+
+from edgeguard.capture.quality.limits import Limit
+from edgeguard.capture.quality.measuring import Picture
+from edgeguard.capture.quality.reference import CELLS, Look, unpack
+
+WINDOW_FRAMES = 16
+_BEYOND_TO_FAIL = 10
+_BEYOND_TO_RECOVER = 2
+_SLOW_FRAMES = 32
+_BEYOND_TO_WARN = 24
+# A warning ends only well inside its level, so that a figure on the edge does not flap.
+_WARNING_ENDS_AT = 0.8
+_VARIED_FRAMES_TO_RECOVER = 3
+
+_HIDDEN_FRAMES = 16
+_HIDDEN_SHARE = 0.15
+# A cell that was blank in more of the sound pictures than this proves nothing by being blank.
+_OFTEN_HIDDEN_PERCENT = 75
+
+
+class FigureWindow:
+    def __init__(self, limit: Limit) -> None:
+        self.limit = limit
+        self.has_failed = self.warns = False
+        self.since_s = 0.0  # the first frame that is in doubt
+        self._recent: deque[tuple[float, bool]] = deque(maxlen=WINDOW_FRAMES)
+        self._slow: deque[float] = deque(maxlen=_SLOW_FRAMES)
+        self._typical_s: float | None = None
+        self._sound_frames = 0
+
+    def add(self, distance: float, now_s: float, *, is_new: bool) -> None:
+        limit = self.limit
+        if distance <= 0 or self._typical_s is None:
+            self._typical_s = now_s
+        is_sound = distance <= (limit.edge / 2 if limit.varies else limit.warning)
+        self._sound_frames = self._sound_frames + 1 if is_sound else 0
+        if self.has_failed and self._sound_frames >= (_VARIED_FRAMES_TO_RECOVER if limit.varies else 1):
+            self.has_failed = self.warns = False
+            self._recent.clear()
+            self._slow.clear()
+        # Where pictures vary, a stopped line may show an unusual one for hours. It counts once.
+        if is_new or not limit.varies:
+            self._count(distance, now_s, self._typical_s)
+
+    def _count(self, distance: float, now_s: float, typical_s: float) -> None:
+        limit = self.limit
+        self._recent.append((now_s, distance > limit.window))
+        beyond = sum(is_beyond for _, is_beyond in self._recent)
+        if not self.has_failed and beyond >= _BEYOND_TO_FAIL:
+            self.has_failed = True
+            self.since_s = min(self._recent[0][0], typical_s) if limit.varies else self._recent[0][0]
+        elif beyond <= _BEYOND_TO_RECOVER:
+            self.has_failed = False
+        self._slow.append(distance)
+        if self.warns:
+            far = sum(each > _WARNING_ENDS_AT * limit.warning for each in self._slow)
+            self.warns = far > _SLOW_FRAMES - _BEYOND_TO_WARN
+        elif distance > limit.warning:
+            self.warns = sum(each > limit.warning for each in self._slow) >= _BEYOND_TO_WARN
+
+
+class CoverWindow:
+    """A part may be blank anywhere, but many different parts are not all blank in the same place."""
+
+    def __init__(self, look: Look) -> None:
+        self._telling = np.frombuffer(unpack(look.cell_hidden), np.uint8) <= _OFTEN_HIDDEN_PERCENT
+        self._runs = np.zeros(CELLS, np.int32)
+        self._times_s: deque[float] = deque(maxlen=_HIDDEN_FRAMES)
+        self.has_failed = False
+        self.since_s = 0.0
+
+    def add(self, hidden: Picture, now_s: float, *, is_new: bool) -> None:
+        self._runs = np.minimum(self._runs + is_new, _HIDDEN_FRAMES) * (hidden & self._telling)
+        if is_new:
+            self._times_s.append(now_s)
+        has_failed = bool(np.count_nonzero(self._runs == _HIDDEN_FRAMES) >= _HIDDEN_SHARE * CELLS)
+        if has_failed and not self.has_failed:
+            self.since_s = self._times_s[0]
+        self.has_failed = has_failed
