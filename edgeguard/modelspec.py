@@ -5,7 +5,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-LayoutName = Literal["auto", "yolov5", "yolov8", "end2end", "yolox", "detr", "rtdetr"]
+LayoutName = Literal[
+    "auto",
+    "yolov5",
+    "yolov8",
+    "end2end",
+    "yolox",
+    "deepstream",
+    "detr",
+    "sigmoid_detr",
+    "rtdetr",
+    "ultralytics_rtdetr",
+    "rfdetr",
+    "segment",
+    "obb",
+    "classify",
+    "anomalib",
+]
 Fit = Literal["centred", "top_left", "stretched"]
 Resize = Literal["opencv", "bilinear", "bicubic"]
 ProviderName = Literal["auto", "tensorrt", "cuda", "cpu"]

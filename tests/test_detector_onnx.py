@@ -76,9 +76,9 @@ def test_a_missing_side_file_is_named(path, name):
 @pytest.mark.parametrize(
     ("file", "words"),
     [
-        ({"input_shape": (1, 640, 640, 3)}, "channels first"),
+        ({"input_shape": (1, 4, 640, 640)}, "one channel or three"),
         ({"input_shape": (1, 128)}, "takes one picture"),
-        ({"dtype": np.uint8}, "float32 or float16"),
+        ({"dtype": np.int8}, "float32, float16 or uint8"),
         ({"extra_inputs": [("scale_factor", np.float32, (1, 2))]}, "scale_factor"),
     ],
 )

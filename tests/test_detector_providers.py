@@ -134,6 +134,7 @@ def test_threads_spin_only_while_the_cpu_runs_the_network(runtime, path, provide
 @pytest.mark.parametrize(("provider", "batch_run"), [("cuda", 1), ("tensorrt", 4)])
 def test_a_gpu_sees_each_new_frame_and_tensorrt_only_one_shape(runtime, path, provider, batch_run):
     detector = load(path, provider=provider, batch=4)
+    runtime.sessions[0].batches.clear()  # Loading tries every place of the batch.
     scores = [detect(detector, np.full((64, 64, 3), level, np.uint8)).rows[0][4] for level in (255, 153)]
     assert scores == pytest.approx([1.0, 0.6])
     assert runtime.sessions[0].batches == [batch_run] * 2

@@ -162,6 +162,7 @@ def test_boxes_in_pixels_are_not_taken_for_yolox(load):
     with pytest.raises(ModelError, match="set `layout`"):
         load(outputs)
     assert detect(load(outputs, layout="yolov5"), FRAME).rows == [(*BOX, 0.75, 1)]
+    assert detect(load(outputs, layout="yolox"), FRAME).rows == [(200, 400, 400, 600, 0.75, 1)]
 
 
 def test_the_raw_heads_of_an_old_yolov5_export_are_ignored(load):
@@ -173,14 +174,15 @@ def test_the_raw_heads_of_an_old_yolov5_export_are_ignored(load):
     ("outputs", "metadata", "words"),
     [
         (zeros(1000), {}, "classification"),
-        (zeros(21, 64, 64), {}, "segmentation"),
-        ({"output0": zeros(116, 8400), "output1": zeros(32, 160, 160)}, {}, "segmentation"),
+        (zeros(21, 64, 64), {}, "not a known layout; .*plug-in"),
+        (zeros(85, 22, 22), {}, "not a known layout; .*plug-in"),
+        (zeros(7), {}, "not a known layout; .*plug-in"),  # This is one row of YOLOv7's.
+        ({"output0": zeros(25200, 117), "output1": zeros(32, 160, 160)}, {}, "not a known layout"),
         (zeros(56, 8400), {"task": "pose"}, "pose"),
-        (zeros(20, 8400), {"task": "obb"}, "oriented"),
+        (zeros(84, 8400), {"task": "segment"}, "not a known layout"),
         (zeros(56, 8400) + 300, {}, "not a plain detector"),
-        (zeros(300, 6), {"head": "RTDETRDecoder"}, "RT-DETR"),
-        (zeros(300, 84), {"description": "Ultralytics rtdetr-l model"}, "RT-DETR"),
-        (zeros(3, 4), {}, "none of the layouts"),
+        (zeros(300, 84), {"description": "Ultralytics rtdetr-l model"}, "RT-DETR with a newer"),
+        (zeros(3, 4), {}, "not a known layout"),
     ],
 )
 def test_other_kinds_of_model_are_refused(load, outputs, metadata, words):

@@ -3,6 +3,7 @@
 import argparse
 import sys
 import time
+from collections import Counter
 from contextlib import redirect_stdout
 from itertools import islice
 from pathlib import Path
@@ -10,25 +11,35 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgeguard.capture.fitting import Fitter, size_of
+from edgeguard.capture.fitting import Fitter, is_same_view, size_of
 from edgeguard.capture.sources.recorded import recorded_frames
 from edgeguard.cli import arguments
 from edgeguard.cli.text import result_line, say
 from edgeguard.config.loading import ConfigFile
+from edgeguard.config.schema import Config
 from edgeguard.errors import ModelError, UserError
 from edgeguard.inference.detector import Detector, Image, detect
 from edgeguard.inference.drawing import draw
 from edgeguard.inference.load import load_detector
 from edgeguard.pinning.revision import read_revision
+from edgeguard.reporting.codes import MissReason
+from edgeguard.reporting.result_message import Result
 from edgeguard.reporting.results import FrameRecord, Inspection, RunIdentity, result_message
-from edgeguard.station.rules import judge
+from edgeguard.station.rules import judge, rule_problems
+
+_LABELS_LISTED = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_config(parser)
     parser.add_argument("input", type=Path, metavar="INPUT", help="an image, a folder of images or a video")
-    parser.add_argument("--model", metavar="NAME", help="a rung's name; default: the first")
-    parser.add_argument("--draw", type=Path, metavar="FOLDER", help="write each frame there, with its boxes")
+    parser.add_argument("--model", metavar="NAME", help="a model's name; default: the camera's best")
+    parser.add_argument(
+        "--camera", metavar="NAME", help="use this camera's region and rules; default: the first"
+    )
+    parser.add_argument(
+        "--draw", type=Path, metavar="FOLDER", help="write each frame there, with its findings"
+    )
     parser.add_argument("--frames", type=int, metavar="N", help="stop after this many")
     arguments.add_json(parser)
 
@@ -36,46 +47,114 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     revision = read_revision(args.config, needs_secrets=False)
     file, device = revision.file, revision.config.device
-    names = [model.name for model in file.config.models]
-    if args.model is not None and args.model not in names:
-        raise UserError(f'{file.path} has no model "{args.model}"; it has {", ".join(names)}')
     if args.frames is not None and args.frames < 1:
         raise UserError("--frames should be 1 or more")
-    rung = names.index(args.model) if args.model else 0
+    camera, place = _choose(file.path, file.config, args.camera, args.model)
+    identity = RunIdentity(device.id, device.product, revision.contents.id)
+    inspector, summary = _Inspector(file, camera, place), _Summary()
     try:
-        _detect_all(file, RunIdentity(device.id, device.product, revision.contents.id), rung, args)
+        for seq, frame in enumerate(islice(recorded_frames(args.input), args.frames)):
+            record = FrameRecord(camera, seq, time.monotonic(), name=frame.name)
+            name = f"{seq:06d}-{Path(frame.name or args.input).stem}.jpg"
+            with redirect_stdout(sys.stderr):  # What a plug-in prints is not a result.
+                inspector.inspect(frame.image, record, args.draw and args.draw / name)
+            summary.add(result := result_message(identity, record))
+            if args.json:
+                print(result.model_dump_json(), flush=True)
+            else:
+                say(result_line(result.model_dump()))
     except ModelError as error:
-        raise UserError(file.model_problem(rung, error.key, str(error))) from None
+        raise UserError(file.model_problem(place, error.key, str(error))) from None
+    if not args.json:
+        say(str(summary))
     return 0
 
 
-def _detect_all(file: ConfigFile, identity: RunIdentity, rung: int, args: argparse.Namespace) -> None:
-    spec = file.config.model_spec(rung)
-    camera_name, camera = next(iter(file.config.cameras.items()))
-    fitter = Fitter(camera.bit_depth)
-    detector: Detector | None = None
-    for seq, frame in enumerate(islice(recorded_frames(args.input), args.frames)):
-        record = FrameRecord(camera_name, seq, time.monotonic(), name=frame.name, outcome="unreadable")
-        if frame.image is not None and (size := size_of(frame.image)) is not None:
-            picture = np.empty((size[1], size[0], 3), np.uint8)
-            fitter.fit(frame.image, picture)
-            with redirect_stdout(sys.stderr):  # what a plug-in prints is not a result
-                if detector is None:
-                    detector = load_detector(spec)
-                    detect(detector, picture)  # a warm-up, left out of the timing
-                record.captured_s = time.monotonic()
-                found = detect(detector, picture)
-            latency_ms = (time.monotonic() - record.captured_s) * 1000
-            verdict = judge(found, detector.info.labels, next(iter(file.config.cameras.values())))
-            record.outcome = Inspection(spec.name, detector.info.labels, found, verdict, latency_ms)
-            if args.draw is not None:
-                stem = f"{seq:06d}-{Path(frame.name or args.input).stem}"
-                _save(args.draw / f"{stem}.jpg", draw(picture, found, detector.info.labels))
-        result = result_message(identity, record)
-        if args.json:
-            print(result.model_dump_json(), flush=True)
-        else:
-            say(result_line(result.model_dump()))
+def _choose(path: Path, config: Config, camera: str | None, model: str | None) -> tuple[str, int]:
+    """The camera's name and the model's place. Either follows from the other."""
+    names = [each.name for each in config.models]
+    if model is not None and model not in names:
+        raise UserError(f'{path} has no model "{model}"; it has {", ".join(names)}')
+    if camera is not None and camera not in config.cameras:
+        raise UserError(f'{path} has no camera "{camera}"; it has {", ".join(config.cameras)}')
+    if model is None:
+        camera = camera or next(iter(config.cameras))
+        return camera, config.ladder_of(camera).models[0]
+    place = names.index(model)
+    return camera or next(ladder.cameras[0] for ladder in config.ladders if place in ladder.models), place
+
+
+class _Inspector:
+    """The model is loaded at the first picture, so that a wrong INPUT is reported without that wait."""
+
+    def __init__(self, file: ConfigFile, camera: str, place: int) -> None:
+        self._file, self._name, self._spec = file, camera, file.config.model_spec(place)
+        self._camera = file.config.cameras[camera]
+        self._fitter = Fitter(self._camera.bit_depth)
+        self._detector: Detector | None = None
+
+    def inspect(self, image: Image | None, record: FrameRecord, drawing: Path | None) -> None:
+        camera, picture = self._camera, self._fitted(image)
+        if isinstance(picture, str):
+            record.outcome = picture
+            return
+        if self._detector is None:
+            self._detector = self._load()
+            detect(self._detector, picture, camera.region)  # This warm-up is left out of the timing.
+        record.captured_s = time.monotonic()
+        found, labels = detect(self._detector, picture, camera.region), self._detector.info.labels
+        latency_ms = (time.monotonic() - record.captured_s) * 1000
+        record.outcome = Inspection(self._spec.name, labels, found, judge(found, labels, camera), latency_ms)
+        if drawing is not None:
+            _save(drawing, draw(picture, found, labels, camera.region, camera.ignore))
+
+    def _fitted(self, image: Image | None) -> Image | MissReason:
+        if image is None or (size := size_of(image)) is None:
+            return "unreadable"
+        camera = self._camera
+        # These settings are in the camera's pixels, so the picture is given its size, as in the service.
+        if camera.region or camera.ignore or any(rule.min_size for rule in camera.rules.values()):
+            if not is_same_view(size, (camera.width, camera.height)):
+                return "off_pin"
+            size = (camera.width, camera.height)
+        picture = np.empty((size[1], size[0], 3), np.uint8)
+        self._fitter.fit(image, picture)
+        return picture
+
+    def _load(self) -> Detector:
+        detector = load_detector(self._spec)
+        problems = [
+            self._file.problem(("cameras", self._name, *key), cause)
+            for key, cause in rule_problems(self._camera, self._spec.name, detector.info)
+        ]
+        if problems:
+            raise UserError("\n".join(problems))
+        for note in detector.info.notes:
+            say(note)
+        return detector
+
+
+class _Summary:
+    def __init__(self) -> None:
+        self._results: Counter[str] = Counter()
+        self._labels: Counter[str] = Counter()
+        self._total_ms = 0.0
+
+    def add(self, result: Result) -> None:
+        self._results[result.result] += 1
+        self._labels.update(detection.label for detection in result.detections)
+        self._total_ms += result.latency_ms or 0
+
+    def __str__(self) -> str:
+        clear, detected, missed = (self._results[each] for each in ("clear", "detected", "not_inspected"))
+        total = clear + detected + missed
+        text = (
+            f"{total} frame{'s' * (total != 1)}: {clear} clear, {detected} detected, {missed} not inspected."
+        )
+        if self._labels:
+            found = ", ".join(f"{count} {label}" for label, count in self._labels.most_common(_LABELS_LISTED))
+            text += f" Found: {found}{' and others' * (len(self._labels) > _LABELS_LISTED)}."
+        return text + (f" Mean time: {self._total_ms / (total - missed):.1f} ms." if total > missed else "")
 
 
 def _save(path: Path, picture: Image) -> None:

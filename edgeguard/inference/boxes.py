@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeguard.modelspec import DEFAULT_SCORE_THRESHOLD, Found
+from edgeguard.modelspec import DEFAULT_SCORE_THRESHOLD, Found, HeatMap, Row
 
 Array = NDArray[Any]
 Size = tuple[int, int]  # width, height
+
+# A heat map travels with every result, so it is kept small.
+HEAT_SIDE = 64
 
 
 class Candidates(NamedTuple):
@@ -18,11 +21,17 @@ class Candidates(NamedTuple):
     scores: Array
     class_ids: Array
     truncated: bool = False
+    extras: Array | None = None  # For each box, what its shape is made from.
 
     def take(self, indices: Array) -> "Candidates":
+        extras = None if self.extras is None else self.extras[indices]
         return Candidates(
-            self.corners[indices], self.scores[indices], self.class_ids[indices], self.truncated
+            self.corners[indices], self.scores[indices], self.class_ids[indices], self.truncated, extras
         )
+
+    def strongest(self, count: int) -> "Candidates":
+        best = self.take(np.argsort(-self.scores, kind="stable")[:count])
+        return best._replace(truncated=True) if len(self.scores) > count else best
 
 
 def lowest_score(score_threshold: float | None, default: float = DEFAULT_SCORE_THRESHOLD) -> float:
@@ -37,8 +46,20 @@ def corners_from_centres(boxes: Array) -> Array:
 
 def best_first(candidates: Candidates, frame_size: Size, max_detections: int) -> Found:
     """Sort, cap and clip boxes that are in the frame's pixels."""
-    order = np.argsort(-candidates.scores, kind="stable")
-    corners, scores, class_ids, truncated = candidates.take(order[:max_detections])
-    x1, y1, x2, y2 = np.minimum(np.maximum(corners, 0.0), frame_size * 2).T.tolist()
-    rows = zip(x1, y1, x2, y2, np.minimum(scores, 1.0).tolist(), class_ids.tolist(), strict=True)
-    return Found(list(rows), truncated or len(order) > max_detections)
+    best = candidates.strongest(max_detections)
+    return Found(rows_of(best, frame_size), best.truncated)
+
+
+def rows_of(candidates: Candidates, frame_size: Size) -> list[Row]:
+    x1, y1, x2, y2 = np.minimum(np.maximum(candidates.corners, 0.0), frame_size * 2).T.tolist()
+    scores = np.minimum(candidates.scores, 1.0).tolist()
+    return list(zip(x1, y1, x2, y2, scores, candidates.class_ids.tolist(), strict=True))
+
+
+def heat_map(levels: Array, frame_size: Size) -> HeatMap:
+    """From levels between 0 and 1. Each cell keeps the highest under it, so that a small peak survives."""
+    for axis in (0, 1):
+        if (side := levels.shape[axis]) > HEAT_SIDE:
+            levels = np.maximum.reduceat(levels, np.arange(HEAT_SIDE) * side // HEAT_SIDE, axis)
+    cells = np.clip(levels * 256, 0, 255).astype(np.uint8)
+    return HeatMap((0, 0, *frame_size), cells.shape[1], cells.shape[0], cells.tobytes())

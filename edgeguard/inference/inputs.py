@@ -17,6 +17,7 @@ MAX_INPUT_PIXELS = 1 << 26  # Over the whole batch: 8192 x 8192, or 800 MB of fl
 DTYPES = {
     "tensor(float)": np.float32,
     "tensor(float16)": np.float16,
+    "tensor(uint8)": np.uint8,
     "tensor(int64)": np.int64,
     "tensor(int32)": np.int32,
     "tensor(bool)": np.bool_,
@@ -30,7 +31,12 @@ class Inputs:
     batch: int
     dynamic_batch: bool
     dynamic_size: bool
+    channels_last: bool
     tensors: Mapping[str, tuple[tuple[int, ...], Any]]  # Each input's shape and type.
+
+    @property
+    def takes_bytes(self) -> bool:
+        return self.tensors[self.image][1] is np.uint8
 
     def allocate(self) -> dict[str, Array]:
         feed = {name: np.zeros(shape, dtype) for name, (shape, dtype) in self.tensors.items()}
@@ -45,7 +51,11 @@ class Inputs:
 def plan_inputs(nodes: Sequence[Any], metadata: Mapping[str, str], spec: ModelSpec, default: Size) -> Inputs:
     """Settle every dimension that the file leaves open."""
     image = _image_node(nodes)
-    file_batch, channels, file_height, file_width = map(fixed, image.shape)
+    channels_last = image.shape[3] in (1, 3)
+    order = (0, 3, 1, 2) if channels_last else (0, 1, 2, 3)
+    file_batch, channels, file_height, file_width = (fixed(image.shape[axis]) for axis in order)
+    if channels not in (1, 3, None):
+        raise ModelError(f"its input is {image.shape}, but a picture has one channel or three")
     size = _choose_size((file_width, file_height), spec.input_size, _metadata_size(metadata) or default)
     if file_batch is not None and spec.batch > file_batch:
         raise ModelError(
@@ -58,7 +68,9 @@ def plan_inputs(nodes: Sequence[Any], metadata: Mapping[str, str], spec: ModelSp
         key = "batch" if 0 < width * height <= MAX_INPUT_PIXELS else "input_size"
         raise ModelError(f"{batch} x {width}x{height} is not between 1 and {MAX_INPUT_PIXELS} pixels", key)
     shapes: dict[str, tuple[int, ...]] = {
-        image.name: (batch, channels or 3, height, width),
+        image.name: (batch, height, width, channels or 3)
+        if channels_last
+        else (batch, channels or 3, height, width),
         MASK_INPUT: (batch, height, width),
         SIZES_INPUT: (batch, 2),
     }
@@ -71,7 +83,9 @@ def plan_inputs(nodes: Sequence[Any], metadata: Mapping[str, str], spec: ModelSp
             # Some DETR exports fix the mask at 64x64 whatever the picture's size.
             shape = (batch, fixed(node.shape[1]) or height, fixed(node.shape[2]) or width)
         tensors[node.name] = (shape, DTYPES[node.type])
-    return Inputs(image.name, size, batch, file_batch is None, None in (file_width, file_height), tensors)
+    return Inputs(
+        image.name, size, batch, file_batch is None, None in (file_width, file_height), channels_last, tensors
+    )
 
 
 def fixed(dimension: object) -> int | None:
@@ -85,10 +99,8 @@ def _image_node(nodes: Sequence[Any]) -> Any:
         listed = ", ".join(f"{node.name} {node.shape}" for node in nodes[:5]) or "nothing"
         raise ModelError(f"a detector takes one picture as (batch, 3, height, width); this takes {listed}")
     image = images[0]
-    if fixed(image.shape[1]) not in (1, 3, None) or image.shape[3] in (1, 3):
-        raise ModelError(f"its input is {image.shape}; export it channels first: (batch, 3, height, width)")
-    if image.type not in ("tensor(float)", "tensor(float16)"):
-        raise ModelError(f"its input is a {image.type}; export it with a float32 or float16 input")
+    if image.type not in ("tensor(float)", "tensor(float16)", "tensor(uint8)"):
+        raise ModelError(f"its input is a {image.type}; export it with a float32, float16 or uint8 input")
     return image
 
 

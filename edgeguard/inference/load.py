@@ -1,14 +1,20 @@
-"""Turn a rung of the ladder into a detector."""
+"""Turn a model's settings into a detector."""
 
 import os
 
 from edgeguard.errors import ModelError
 from edgeguard.inference.detector import Detector
+from edgeguard.inference.tiles import TiledDetector
 from edgeguard.modelspec import ModelSpec
 
 
 def load_detector(spec: ModelSpec) -> Detector:
     """Load the model, or raise a `ModelError` that names the file, the cause and the setting."""
+    model = _load_model(spec)
+    return model if spec.tile is None else TiledDetector(model, spec, spec.tile)
+
+
+def _load_model(spec: ModelSpec) -> Detector:
     # onnxruntime's recent builds send usage events to Microsoft unless this is set before they are imported.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     # Imported here so that a plug-in's worker never pays for onnxruntime and OpenCV.

@@ -1,7 +1,8 @@
 """The built-in detector: an ONNX file in one of the known layouts."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,21 @@ import onnxruntime
 
 from edgeguard.errors import ModelError
 from edgeguard.inference.binding import BoundRun
-from edgeguard.inference.boxes import Array, best_first
+from edgeguard.inference.boxes import Array
 from edgeguard.inference.detector import LANES, Image
 from edgeguard.inference.gpu_libraries import gpu_library_versions
+from edgeguard.inference.graph import read_graph
 from edgeguard.inference.inputs import MASK_INPUT, Inputs, fixed, plan_inputs
-from edgeguard.inference.labels import configured_labels, metadata_labels
+from edgeguard.inference.labels import Labels, configured_labels, metadata_labels
 from edgeguard.inference.layouts.base import Signature
 from edgeguard.inference.layouts.recognise import choose_layout, default_size, refuse_other_tasks
-from edgeguard.inference.nms import suppress
-from edgeguard.inference.preprocess import Canvas, Placement
+from edgeguard.inference.preprocess import Canvas, Placement, place
 from edgeguard.inference.providers import Opened, RuntimeFailure, on_best_provider, runtime_message
+from edgeguard.inference.soundness import check_batch, check_exported_batch, check_scores
 from edgeguard.modelspec import Found, ModelInfo, ModelSpec
+
+# More tiles at once gain little on a small GPU, and each costs memory.
+_TILES_AT_ONCE = 4
 
 
 def load_onnx(spec: ModelSpec, path: Path) -> "OnnxDetector":
@@ -29,7 +34,18 @@ def load_onnx(spec: ModelSpec, path: Path) -> "OnnxDetector":
     cv2.setNumThreads(1)
     with _naming(path):
         labels = configured_labels(spec.labels)
-        return on_best_provider(spec, path, lambda opened: OnnxDetector(spec, path, opened, labels))
+        return on_best_provider(spec, path, lambda opened: _build(spec, path, opened, labels))
+
+
+def _build(spec: ModelSpec, path: Path, opened: Opened, labels: Labels | None) -> "OnnxDetector":
+    """Tiles run several at a time where the file allows it, even if the config asks for no batch."""
+    if spec.tile is not None and spec.batch == 1:
+        in_file = [fixed(node.shape[0]) for node in opened.session.get_inputs() if len(node.shape) == 4]
+        # An NMS inside may serve only a batch's first picture, and a blank picture cannot show that.
+        batch = (*in_file, 1)[0] or (1 if read_graph(path).has("NonMaxSuppression") else _TILES_AT_ONCE)
+        with suppress(ModelError):  # A fault that is not the batch's shows again below.
+            return OnnxDetector(replace(spec, batch=batch), path, opened, labels)
+    return OnnxDetector(spec, path, opened, labels)
 
 
 @contextmanager
@@ -43,33 +59,49 @@ def _naming(path: Path) -> Iterator[None]:
 
 
 class OnnxDetector:
-    def __init__(self, spec: ModelSpec, path: Path, opened: Opened, labels: tuple[str, ...] | None) -> None:
+    def __init__(self, spec: ModelSpec, path: Path, opened: Opened, labels: Labels | None) -> None:
         session = opened.session
         metadata = session.get_modelmeta().custom_metadata_map
         refuse_other_tasks(metadata)
-        labels = labels or metadata_labels(metadata)
-        declared = {node.name: node.shape for node in session.get_outputs()}
-        inputs = plan_inputs(session.get_inputs(), metadata, spec, default_size(declared))
+        if labels is None and (named := metadata_labels(metadata)):
+            labels = Labels(named)
+        declared, graph = {node.name: node.shape for node in session.get_outputs()}, read_graph(path)
+        inputs = plan_inputs(session.get_inputs(), metadata, spec, default_size(declared, graph))
+        check_exported_batch(metadata, spec)
         feeds = [inputs.allocate() for _ in range(LANES)]
         trial = _trial_run(session, feeds[0], inputs, spec)
-        signature = Signature(frozenset(inputs.tensors), trial, inputs.size, metadata, labels)
-        layout = choose_layout(signature, spec)
+        names = frozenset(inputs.tensors)
+        layout = choose_layout(
+            Signature(
+                spec, names, trial, inputs.size, metadata, labels, graph, inputs.batch, inputs.takes_bytes
+            )
+        )
+        if spec.preprocess is not None:
+            if inputs.takes_bytes and (spec.preprocess.mean or spec.preprocess.std):
+                raise ModelError(
+                    "it takes whole levels (uint8), so `mean` and `std` cannot apply", "preprocess"
+                )
+            layout.recipe = layout.recipe.overridden(spec.preprocess)
+        notes = layout.notes + check_scores(layout, graph)
         used = {name: trial[name] for name in layout.output_names}
         if any(len(output) != inputs.batch for output in used.values()):
             raise ModelError(f"it does not give one answer for each of {inputs.batch} pictures", "batch")
         preallocate = layout.fixed_rows or all(fixed(side) for name in used for side in declared[name][1:])
 
-        self._spec, self._path, self._layout = spec, path, layout
-        self._canvases = [Canvas(feed[inputs.image], feed.get(MASK_INPUT), layout.recipe) for feed in feeds]
+        self._path, self._layout = path, layout
+        self._canvases = [
+            Canvas(feed[inputs.image], feed.get(MASK_INPUT), layout.recipe, inputs.channels_last)
+            for feed in feeds
+        ]
         self._runs = [BoundRun(session, feed, used, preallocate) for feed in feeds]
         self._placements: list[list[Placement]] = [[] for _ in range(LANES)]
         # TensorRT would stop to build an engine for each new batch size.
         self._padded_batch = None if inputs.dynamic_batch and opened.provider != "tensorrt" else inputs.batch
         # numpy reduces float16 one element at a time, so it is widened first.
         self._widened = [np.empty(a.shape[1:], np.float32) if preallocate else None for a in used.values()]
-        layout.candidates(self._one_frame(list(used.values()), 0))
+        layout.find(self._one_frame(list(used.values()), 0), place(inputs.size, inputs.size, "stretched"))
         self.info = ModelInfo(
-            labels=labels,
+            labels=layout.labels,
             provider=opened.provider,
             layout=layout.name,
             input_size=inputs.size,
@@ -80,7 +112,11 @@ class OnnxDetector:
                 "opencv": cv2.__version__,
                 **gpu_library_versions(),
             },
+            notes=notes,
+            good_labels=spec.good_labels,
         )
+        if spec.batch > 1:
+            check_batch(self)
 
     def prepare(self, lane: int, frames: Sequence[Image]) -> None:
         self._placements[lane] = [
@@ -96,7 +132,7 @@ class OnnxDetector:
     def decode(self, lane: int, outputs: list[Array]) -> list[Found]:
         with _naming(self._path):
             return [
-                self._found(self._one_frame(outputs, slot), placement)
+                self._layout.find(self._one_frame(outputs, slot), placement)
                 for slot, placement in enumerate(self._placements[lane])
             ]
 
@@ -112,19 +148,10 @@ class OnnxDetector:
                 arrays.append(widened)
         return arrays
 
-    def _found(self, outputs: list[Array], placement: Placement) -> Found:
-        candidates = self._layout.candidates(outputs)
-        if len(candidates.scores) == 0:
-            return Found([])
-        if self._layout.needs_nms:
-            candidates = suppress(candidates, self._spec.iou_threshold)
-        in_frame = candidates._replace(corners=self._layout.to_frame(candidates.corners, placement))
-        return best_first(in_frame, placement.frame_size, self._spec.max_detections)
-
 
 def _trial_run(session: Any, feed: Mapping[str, Array], inputs: Inputs, spec: ModelSpec) -> dict[str, Array]:
     """One run on a blank picture: it proves the provider and the size, and shows the outputs' true shapes."""
-    feed[inputs.image][:] = 0.5
+    feed[inputs.image][:] = 128 if inputs.takes_bytes else 0.5
     try:
         outputs = session.run(None, dict(feed))
     except Exception as error:  # onnxruntime's exceptions share no narrower base.

@@ -1,7 +1,7 @@
-"""Write frames into a model's input tensor, allocating nothing of a frame's size."""
+"""Write frames into a model's input tensor, in buffers that are used again for each frame."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from edgeguard.inference.boxes import Array, Size
 from edgeguard.inference.detector import Image
+from edgeguard.modelspec import Preprocess
 
 Fit = Literal["centred", "top_left", "masked", "stretched"]
 
@@ -24,7 +25,28 @@ class Recipe:
     mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
     deviation: tuple[float, float, float] = (255.0, 255.0, 255.0)
     padding: tuple[float, float, float] = (114.0, 114.0, 114.0)
-    like_pillow: bool = False  # Which library resized them: Pillow or OpenCV.
+    # "bilinear" and "bicubic" are Pillow's filters. "area" is the nearest that OpenCV has, and is faster.
+    resize: Literal["opencv", "area", "bilinear", "bicubic"] = "opencv"
+
+    def overridden(self, by: Preprocess) -> "Recipe":
+        mean = by.mean or self.mean
+        return Recipe(
+            fit=by.fit or self.fit,
+            rgb=self.rgb if by.channels is None else by.channels == "rgb",
+            mean=mean,
+            deviation=by.std or self.deviation,
+            padding=mean if self.padding == self.mean else self.padding,
+            resize=by.resize or self.resize,
+        )
+
+
+_IMAGENET_MEAN = (0.485 * 255, 0.456 * 255, 0.406 * 255)
+IMAGENET = Recipe(
+    fit="stretched",
+    mean=_IMAGENET_MEAN,
+    deviation=(0.229 * 255, 0.224 * 255, 0.225 * 255),
+    padding=_IMAGENET_MEAN,
+)
 
 
 class Placement(NamedTuple):
@@ -60,15 +82,21 @@ def place(frame_size: Size, input_size: Size, fit: Fit) -> Placement:
 class Canvas:
     """One lane's input tensor, and the scratch space for filling it."""
 
-    def __init__(self, tensor: Array, mask: Array | None, recipe: Recipe) -> None:
-        batch, channels, height, width = tensor.shape
-        self._tensor, self._mask, self._recipe = tensor, mask, recipe
-        self._size = (width, height)
+    def __init__(
+        self, tensor: Array, mask: Array | None, recipe: Recipe, channels_last: bool = False
+    ) -> None:
+        if tensor.dtype == np.uint8:  # Such a model does its own scaling.
+            recipe = replace(recipe, mean=(0, 0, 0), deviation=(1, 1, 1))
+        self._interleaved = tensor if channels_last and tensor.shape[3] == 3 else None
+        self._tensor = tensor.transpose(0, 3, 1, 2) if channels_last else tensor
+        batch, channels, height, width = self._tensor.shape
+        self._mask, self._recipe, self._size = mask, recipe, (width, height)
         self._resized = np.empty(height * width * 3, np.uint8)
         self._planes = np.empty(height * width * channels, np.uint8)
+        self._widened = np.empty(0, np.uint8)
         self._regions: list[tuple[int, ...] | None] = [None] * batch
         mean, deviation = np.array(recipe.mean)[:, None], np.array(recipe.deviation)[:, None]
-        self._half_tables = ((np.arange(256) - mean) / deviation).astype(np.float16).view(np.uint16)
+        self._tables = _lookable(((np.arange(256) - mean) / deviation).astype(tensor.dtype))
         self._padding = ((np.array(recipe.padding)[:, None] - mean) / deviation)[:channels, :, None]
 
     def paint(self, slot: int, frame: Image) -> Placement:
@@ -77,20 +105,46 @@ class Canvas:
         if self._regions[slot] != region:
             self._pad(slot, placement)
             self._regions[slot] = region
-        target = self._tensor[slot, :, top : top + height, left : left + width]
-        self._normalise(self._split(self._resize(frame, width, height)), target)
+        picture, rows, columns = (
+            self._resize(frame, width, height),
+            slice(top, top + height),
+            slice(left, left + width),
+        )
+        if self._interleaved is None:
+            self._normalise(self._split(picture), self._tensor[slot, :, rows, columns])
+            return placement
+        if self._recipe.rgb:
+            picture = cv2.cvtColor(
+                picture, cv2.COLOR_BGR2RGB, self._planes[: picture.size].reshape(picture.shape)
+            )
+        table = np.ascontiguousarray(self._tables.T)[None]
+        cv2.LUT(picture, table, _lookable(self._interleaved)[slot, rows, columns])
         return placement
 
     def _resize(self, frame: Image, width: int, height: int) -> Array:
         if frame.shape[:2] == (height, width):
             return frame
         resized = self._resized[: height * width * 3].reshape(height, width, 3)
+        if self._recipe.resize in ("bilinear", "bicubic"):
+            return cv2.cvtColor(self._by_pillow(frame, width, height), cv2.COLOR_BGRA2BGR, resized)
         method = cv2.INTER_LINEAR
-        if self._recipe.like_pillow:
+        if self._recipe.resize == "area":
             # Pillow averages when it shrinks, and rounds without INTER_LINEAR's slight darkening.
             method = cv2.INTER_AREA if width < frame.shape[1] else cv2.INTER_LINEAR_EXACT
         cv2.resize(frame, (width, height), resized, interpolation=method)
         return resized
+
+    def _by_pillow(self, frame: Image, width: int, height: int) -> Array:
+        import PIL.Image  # Most layouts never need it.
+
+        # Pillow keeps four bytes a pixel. Given those, it works on our buffer and makes no copy of its own.
+        rows, columns = frame.shape[:2]
+        if self._widened.size < rows * columns * 4:
+            self._widened = np.empty(rows * columns * 4, np.uint8)
+        widened = self._widened[: rows * columns * 4]
+        cv2.cvtColor(frame, cv2.COLOR_BGR2BGRA, widened.reshape(rows, columns, 4))
+        picture = PIL.Image.frombuffer("RGBX", (columns, rows), widened, "raw", "RGBX", 0, 1)
+        return np.asarray(picture.resize((width, height), PIL.Image.Resampling[self._recipe.resize.upper()]))
 
     def _split(self, picture: Array) -> Array:
         shape = (self._tensor.shape[1], *picture.shape[:2])
@@ -103,9 +157,8 @@ class Canvas:
 
     def _normalise(self, planes: Array, target: Array) -> None:
         for channel, (plane, out) in enumerate(zip(planes, target, strict=True)):
-            if out.dtype == np.float16:
-                # Arithmetic in float16 is slow, so the 256 answers are looked up as raw bits.
-                cv2.LUT(plane, self._half_tables[channel], out.view(np.uint16))
+            if out.dtype != np.float32:
+                cv2.LUT(plane, self._tables[channel], _lookable(out))
                 continue
             # Widens and scales in one pass. The second weight is what float32 drops from the first:
             # with it the result has the same bits as the training code's division.
@@ -126,3 +179,8 @@ class Canvas:
             columns = math.ceil(right * mask.shape[1] / self._size[0])
             mask[:] = 0
             mask[:rows, :columns] = 1
+
+
+def _lookable(array: Array) -> Array:
+    """Arithmetic in float16 is slow, so its 256 answers are looked up as raw bits."""
+    return array.view(np.uint16) if array.dtype == np.float16 else array

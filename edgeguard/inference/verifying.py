@@ -1,12 +1,15 @@
 """Holds a model to its pin: its files before they are loaded, its input and its answer afterwards."""
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
 from edgeguard.errors import PinMismatchError
 from edgeguard.inference.detector import Detector, Image
+from edgeguard.inference.tiles import TiledDetector
 from edgeguard.modelfile import model_sha256
 from edgeguard.modelspec import ModelPin, ModelSpec
 
@@ -41,13 +44,13 @@ def verify_model(detector: Detector, pin: ModelPin) -> Answer:
         message = f"it is read as {layout}, but {pin.layout} is pinned"
         raise PinMismatchError(message, "layout", pin.layout, layout)
     answer = _test_answer(detector)
-    if pin.test_answer is not None and not _agree(answer, pin.test_answer):
+    if pin.test_answer is not None and not agree(answer, pin.test_answer):
         message = "its answer on the test picture is not the pinned one"
         raise PinMismatchError(message, "test_answer", pin.test_answer, answer)
     return answer
 
 
-def _test_picture() -> Image:
+def known_picture() -> Image:
     """Ramps, stripes and spots, made with whole numbers so that every machine draws the same."""
     y, x = np.ogrid[: _PICTURE_SIZE[1], : _PICTURE_SIZE[0]]
     spots = ((x % 160 - 80) ** 2 + (y % 160 - 80) ** 2 < 900) * 90
@@ -56,19 +59,26 @@ def _test_picture() -> Image:
 
 
 def _test_answer(detector: Detector) -> Answer:
-    """From the raw outputs, since most models find nothing in the picture, and whatever their rows' order."""
-    detector.prepare(0, [_test_picture()])
+    """It is taken from the raw outputs, since most models find nothing in the picture."""
+    detector = detector.model if isinstance(detector, TiledDetector) else detector
+    detector.prepare(0, [known_picture()])
     outputs = detector.infer(0)
+    answer = summarise(outputs)
+    detector.decode(0, outputs)  # This refuses NaN.
+    return answer
+
+
+def summarise(outputs: Iterable[Any]) -> Answer:
+    """Each output's size, mean and quantiles, which do not depend on the order of its rows."""
     summaries = []
     for output in outputs:
         values = np.asarray(output, np.float64).ravel()
         statistics = [values.mean(), *np.quantile(values, _QUANTILES)] if values.size else []
         summaries.append((float(values.size), *(float(f"{value:.5g}") for value in statistics)))
-    detector.decode(0, outputs)  # refuses NaN
     return tuple(summaries)
 
 
-def _agree(answer: Answer, pinned: Answer) -> bool:
+def agree(answer: Answer, pinned: Answer) -> bool:
     return [each[:1] for each in answer] == [each[:1] for each in pinned] and all(
         math.isclose(value, expected, rel_tol=_RELATIVE_TOLERANCE, abs_tol=_ABSOLUTE_TOLERANCE)
         for ours, theirs in zip(answer, pinned, strict=True)

@@ -24,10 +24,14 @@ ULTRALYTICS = {
     "yolov8n-wide": ("yolov8n.yaml", {"imgsz": (384, 640)}),
     "yolo26n": ("yolo26n.yaml", {"nms": False}),
     "yolo26n-one-to-many": ("yolo26n.yaml", {}),
-    "yolov8n-cls": ("yolov8n-cls.yaml", {"imgsz": 64}),
-    "yolov8n-seg": ("yolov8n-seg.yaml", {"imgsz": 64}),
+    "yolov8n-nms-dynamic": ("yolov8n.yaml", {"nms": True, "conf": 0.9, "dynamic": True, "imgsz": 160}),
+    "yolov8n-cls-224": ("yolov8n-cls.yaml", {"imgsz": 224}),
+    "yolov8n-seg-320": ("yolov8n-seg.yaml", {"imgsz": 320}),
+    "yolo26n-seg-320": ("yolo26n-seg.yaml", {"imgsz": 320, "nms": False}),
     "yolov8n-pose": ("yolov8n-pose.yaml", {"imgsz": 64}),
-    "yolov8n-obb": ("yolov8n-obb.yaml", {"imgsz": 64}),
+    "yolov8n-obb-320": ("yolov8n-obb.yaml", {"imgsz": 320}),
+    "yolo26n-obb-320": ("yolo26n-obb.yaml", {"imgsz": 320, "nms": False}),
+    "rtdetr-l-320": ("rtdetr-l.yaml", {"imgsz": 320}),
 }
 
 
@@ -48,15 +52,26 @@ def offline_ultralytics():
     return ultralytics
 
 
-def exported(name):
-    """The path of an export, which is made if it is not there yet."""
+def fetched(name, source):
+    """Public data or a trained model, which is never committed. Without it the test is skipped."""
+    import pytest
+
+    if not (CACHE / name).exists():
+        pytest.skip(f"put {name}, from {source}, in {CACHE}")
+    return CACHE / name
+
+
+def exported(name, export=None):
+    """The path of an export, which is made if it is not there yet. `export` writes to a given path."""
     path = CACHE / f"{name}.onnx"
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         # Moved into place when whole, so that an interrupted export is not taken for a finished one.
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
             made = Path(folder) / path.name
-            if name == DETR:
+            if export is not None:
+                export(made)
+            elif name == DETR:
                 subprocess.run([sys.executable, ROOT / "models" / "export_detr.py", made], check=True)
             else:
                 _export_ultralytics(made, *ULTRALYTICS[name])
@@ -83,10 +98,9 @@ def _export_ultralytics(destination, architecture, arguments):
     import torch
 
     torch.manual_seed(0)
-    yolo = ultralytics.YOLO(architecture)
-    if yolo.task == "detect":
-        with torch.no_grad():
-            _enliven(yolo.model, arguments.get("imgsz", (640, 640)))
+    yolo = (ultralytics.RTDETR if architecture.startswith("rtdetr") else ultralytics.YOLO)(architecture)
+    with torch.no_grad():
+        _enliven(yolo.model, arguments.get("imgsz", (640, 640)))
     yolo.model.pt_path = str(destination.with_suffix(".pt"))  # The export is written beside this.
     Path(yolo.export(format="onnx", simplify=False, **arguments)).replace(destination)
 
@@ -114,6 +128,7 @@ def _enliven(model, input_shape):
     head = model.model[-1]
     # Box distances stay positive, as a trained head's are.
     ranges = {"cv2": (3, 2.5), "cv3": (-5, 6), "one2one_cv2": (3, 2.5), "one2one_cv3": (-5, 6)}
+    ranges |= {"cv4": (0, 3), "one2one_cv4": (0, 3)}  # These give masks' coefficients, or angles.
     hooks = [
         branch[-1].register_forward_hook(lambda *call, span=span: rescale(*call, *span))
         for name, span in ranges.items()

@@ -2,45 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from edgeguard.inference.boxes import Array, Candidates, corners_from_centres
 from edgeguard.inference.inputs import MASK_INPUT
-from edgeguard.inference.layouts.base import Layout, Match, Signature, require_finite
-from edgeguard.inference.preprocess import Placement, Recipe
-from edgeguard.modelspec import ModelSpec
+from edgeguard.inference.layouts.base import BoxLayout, Match, Signature, require_finite
+from edgeguard.inference.preprocess import IMAGENET
+from edgeguard.sentences import say
 
 OUTPUTS = ("logits", "pred_boxes")
-IMAGENET_MEAN = (0.485 * 255, 0.456 * 255, 0.406 * 255)
-IMAGENET_DEVIATION = (0.229 * 255, 0.224 * 255, 0.225 * 255)
 
 
-class Detr(Layout):
+class Detr(BoxLayout):
     name = "detr"
     expects = "outputs named logits (batch, queries, classes + 1) and pred_boxes (batch, queries, 4)"
-    recipe = Recipe(
-        fit="stretched",
-        mean=IMAGENET_MEAN,
-        deviation=IMAGENET_DEVIATION,
-        padding=IMAGENET_MEAN,
-        like_pillow=True,
-    )
+    recipe = replace(IMAGENET, resize="area")
+    has_fractions = True
 
-    def __init__(self, signature: Signature, spec: ModelSpec) -> None:
-        super().__init__(signature, spec)
+    def __init__(self, signature: Signature) -> None:
+        super().__init__(signature)
         self.output_names = OUTPUTS
         if MASK_INPUT in signature.input_names:
             # The model can be told to ignore padding, so the picture keeps its proportions.
             self.recipe = replace(self.recipe, fit="masked")
+        if self.spec.layout == "auto" and scoring_shown(signature) is None:
+            self.notes += (
+                say("models.assumed_layout", model=self.spec.name, layout="detr", other="sigmoid_detr"),
+            )
 
     @staticmethod
     def match(signature: Signature) -> Match:
-        if not signature.outputs.keys() >= set(OUTPUTS):
+        if not has_detr_outputs(signature) or signature.outputs["logits"].shape[2] < 2:
             return Match.NO
-        logits, boxes = (signature.outputs[name].shape for name in OUTPUTS)
-        fits = len(logits) == 3 and logits[1] > 0 and logits[2] > 1 and boxes == (*logits[:2], 4)
-        return Match.DECLARED if fits else Match.NO
+        return Match.POSSIBLE if scoring_shown(signature) == "sigmoid" else Match.DECLARED
+
+    @property
+    def score_output(self) -> None:
+        return None
 
     @staticmethod
     def class_count(signature: Signature) -> int:
@@ -56,5 +56,26 @@ class Detr(Layout):
         full = len(queries) == len(scores)
         return Candidates(corners_from_centres(boxes[queries]), scores[queries], class_ids, capped or full)
 
-    def to_frame(self, corners: Array, placement: Placement) -> Array:
-        return corners * (placement.frame_size * 2)
+
+def has_detr_outputs(signature: Signature) -> bool:
+    if not signature.outputs.keys() >= set(OUTPUTS):
+        return False
+    logits, boxes = (signature.outputs[name].shape for name in OUTPUTS)
+    return len(logits) == 3 and min(logits) > 0 and boxes == (*logits[:2], 4)
+
+
+def scoring_shown(signature: Signature) -> Literal["softmax", "sigmoid"] | None:
+    """Both families have these outputs. They differ in how they say that a blank picture holds nothing."""
+    logits = signature.outputs["logits"][0]
+    columns = logits.shape[1]
+    says_nothing = (logits.argmax(axis=1) == columns - 1).mean() > 0.5
+    # A softmax leaves "nothing" far ahead, and never far below zero. A sigmoid leaves every class far below.
+    if columns > 1 and says_nothing and np.median(logits[:, -1]) > -1:
+        return "softmax"
+    if signature.spec.layout in ("detr", "sigmoid_detr"):
+        return "softmax" if signature.spec.layout == "detr" else "sigmoid"
+    if signature.labels and len(signature.labels) == columns - 1:
+        return "softmax"
+    if signature.has_labels_for(columns) or np.median(logits.max(axis=1)) < -1:
+        return "sigmoid"
+    return None

@@ -5,22 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgeguard.errors import ModelError
-from edgeguard.inference.boxes import Array, Candidates
-from edgeguard.inference.layouts.base import Layout, Match, Signature, require_finite, require_scores
-from edgeguard.modelspec import ModelSpec
+from edgeguard.inference.boxes import Array, Candidates, corners_from_centres
+from edgeguard.inference.layouts.base import BoxLayout, Match, Signature, require_finite, require_scores
 
 MAX_USUAL_ROWS = 1000
 MAX_CLASSES = 2**31
 
 
-class End2End(Layout):
+class End2End(BoxLayout):
     name = "end2end"
     expects = "one output of (batch, detections, 6)"
     fixed_rows = False
 
-    def __init__(self, signature: Signature, spec: ModelSpec) -> None:
-        super().__init__(signature, spec)
-        self._labels = signature.labels
+    def __init__(self, signature: Signature, extras: int = 0, *, centres: bool = False) -> None:
+        """`extras` is the number of columns after the class. With `centres`, a box is cx, cy, w and h."""
+        super().__init__(signature)
+        self._has_extras, self._has_centres = extras > 0, centres
         self._capacity = signature.table_shape[0]
 
     @staticmethod
@@ -28,8 +28,7 @@ class End2End(Layout):
         rows, columns = signature.table_shape
         if columns != 6:
             return Match.NO
-        declared = signature.metadata.get("end2end", "").lower()
-        if declared == "true" or "'nms': True" in signature.metadata.get("args", ""):
+        if signature.is_end2end:
             return Match.DECLARED
         # An input with fewer cells than the usual number of rows gets a row for each.
         if rows in (100, 300, min(300, signature.cells((8, 16, 32)))):
@@ -39,10 +38,14 @@ class End2End(Layout):
 
     def candidates(self, outputs: Sequence[Array]) -> Candidates:
         table = outputs[0]
-        return self._finished(table[:, :4], table[:, 4], table[:, 5])
+        return self._finished(
+            table[:, :4], table[:, 4], table[:, 5], table[:, 6:] if self._has_extras else None
+        )
 
-    def _finished(self, corners: Array, scores: Array, class_ids: Array) -> Candidates:
-        for array in (corners, scores, class_ids):
+    def _finished(
+        self, corners: Array, scores: Array, class_ids: Array, extras: Array | None = None
+    ) -> Candidates:
+        for array in (corners, scores, class_ids, *(() if extras is None else (extras,))):
             require_finite(array.min(initial=0), array.max(initial=0))
         # Some exporters mark an unused row with a score of -1.
         require_scores(scores.min(initial=0, where=scores != -1), scores.max(initial=0))
@@ -50,10 +53,14 @@ class End2End(Layout):
         corners, class_ids = corners[rows].astype(np.float64), class_ids[rows]
         if ((class_ids < 0) | (class_ids >= MAX_CLASSES) | (class_ids != np.floor(class_ids))).any():
             raise ModelError(f"its class ids are not whole numbers from 0 up, as {self.name}'s are", "layout")
-        if self._labels and (highest := int(class_ids.max(initial=0))) >= len(self._labels):
-            raise ModelError(f"it found class {highest}, but there are {len(self._labels)} labels", "labels")
+        if self.labels and (highest := int(class_ids.max(initial=0))) >= len(self.labels):
+            raise ModelError(f"it found class {highest}, but there are {len(self.labels)} labels", "labels")
+        if self._has_centres:
+            corners = corners_from_centres(corners)
         # A head that regresses distances freely can put the corners in either order.
         first, second = corners[:, :2], corners[:, 2:]
         corners = np.concatenate((np.minimum(first, second), np.maximum(first, second)), axis=1)
         full = 0 < self._capacity == len(rows) == len(scores)
-        return Candidates(corners, scores[rows], class_ids.astype(np.intp), full)
+        return Candidates(
+            corners, scores[rows], class_ids.astype(np.intp), full, None if extras is None else extras[rows]
+        )

@@ -1,67 +1,72 @@
 """Decide which layout a file has, or say why that cannot be done."""
 
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from edgeguard.errors import ModelError
 from edgeguard.inference.boxes import Size
-from edgeguard.inference.labels import metadata_labels
+from edgeguard.inference.graph import Graph
+from edgeguard.inference.inputs import fixed
+from edgeguard.inference.labels import Labels, metadata_labels
+from edgeguard.inference.layouts.anomalib import MAP, SCORE, Anomalib
 from edgeguard.inference.layouts.base import Layout, Match, Signature
+from edgeguard.inference.layouts.classify import Classify
+from edgeguard.inference.layouts.deepstream import DeepStream
 from edgeguard.inference.layouts.detr import Detr
 from edgeguard.inference.layouts.end2end import End2End
+from edgeguard.inference.layouts.obb import Obb
+from edgeguard.inference.layouts.rfdetr import RfDetr
 from edgeguard.inference.layouts.rtdetr import RtDetr
+from edgeguard.inference.layouts.segment import Segment
+from edgeguard.inference.layouts.sigmoid_detr import SigmoidDetr, is_rtdetr
+from edgeguard.inference.layouts.ultralytics_rtdetr import UltralyticsRtDetr
 from edgeguard.inference.layouts.yolov5 import Yolov5
 from edgeguard.inference.layouts.yolov8 import Yolov8
 from edgeguard.inference.layouts.yolox import Yolox
-from edgeguard.modelspec import ModelSpec
 
 LAYOUTS: dict[str, type[Layout]] = {
-    layout.name: layout for layout in (Yolov5, Yolov8, End2End, Yolox, Detr, RtDetr)
+    layout.name: layout
+    for family in (
+        (Yolov5, Yolov8, End2End, Yolox, DeepStream),
+        (Detr, SigmoidDetr, RtDetr, UltralyticsRtDetr, RfDetr),
+        (Segment, Obb, Classify, Anomalib),
+    )
+    for layout in family
 }
-OTHER_TASKS = {
-    "classify": "a classification",
-    "segment": "a segmentation",
-    "semantic": "a segmentation",
-    "depth": "a depth",
-    "pose": "a pose",
-    "obb": "an oriented-box (OBB)",
-}
+OTHER_TASKS = {"semantic": "a semantic segmentation", "depth": "a depth", "pose": "a pose"}
+_PLUG_IN = "a `detector` plug-in can run it: see docs/models.md"
 
 
-def default_size(output_names: Collection[str]) -> Size:
+def default_size(outputs: Mapping[str, Sequence[object]], graph: Graph) -> Size:
     """The size that such models are usually trained at, for a file that does not say."""
-    return (1066, 800) if "pred_boxes" in output_names else (640, 640)
+    if SCORE in outputs:
+        height, width = (None, None, *outputs.get(MAP, ()))[-2:]
+        return fixed(width) or 256, fixed(height) or 256
+    if [len(shape) for shape in outputs.values()] == [2]:
+        return 224, 224
+    return (1066, 800) if "pred_boxes" in outputs and not is_rtdetr(graph) else (640, 640)
 
 
 def refuse_other_tasks(metadata: Mapping[str, str]) -> None:
     if kind := OTHER_TASKS.get(metadata.get("task", "").lower()):
-        raise ModelError(f"this is {kind} model; export a detection model, which gives upright boxes")
-    # Its shape is end2end's, but its boxes are centres and fractions, which would pass for tiny boxes.
-    if re.search(
-        r"^RTDETRDecoder|Ultralytics rt-?detr", f"{metadata.get('head')} {metadata.get('description')}", re.I
-    ):
-        raise ModelError(
-            "Ultralytics' RT-DETR exports fit none of the layouts; a `detector` plug-in can run them"
-        )
+        raise ModelError(f"this is {kind} model, which is not a known layout; {_PLUG_IN}")
 
 
-def choose_layout(signature: Signature, spec: ModelSpec) -> Layout:
-    matches = {layout: layout.match(signature) for layout in LAYOUTS.values()}
+def choose_layout(signature: Signature) -> Layout:
+    # What a file says of itself outranks its shapes.
+    only = UltralyticsRtDetr if signature.is_ultralytics_rtdetr else LAYOUTS.get(signature.task)
+    matches = {each: each.match(signature) if only in (None, each) else Match.NO for each in LAYOUTS.values()}
     if max(matches.values()) == Match.NO:
-        raise ModelError(_why_none_fits(signature))
-    if spec.layout == "auto":
+        hint = "; export RT-DETR with a newer Ultralytics, or" if only is UltralyticsRtDetr else ";"
+        raise ModelError(f"it gives {_shapes(signature)}, which is not a known layout{hint} {_PLUG_IN}")
+    if signature.spec.layout == "auto":
         layout = _recognise(signature, matches)
     else:
-        layout = LAYOUTS[spec.layout]
+        layout = LAYOUTS[signature.spec.layout]
         _confirm(layout, signature, matches)
-    classes = layout.class_count(signature) or _named_classes(signature.metadata)
-    if signature.labels and classes and not signature.has_labels_for(classes):
-        source = "`labels`" if spec.labels else "its `names` metadata"
-        raise ModelError(
-            f"read as {layout.name} it has {classes} classes, but {source} has {len(signature.labels)}",
-            "labels",
-        )
-    return layout(signature, spec)
+    if signature.spec.good_labels and layout is not Classify:
+        raise ModelError(f"`good_labels` is for a classifier, and this is {layout.name}", "good_labels")
+    return layout(replace(signature, label_list=_settled_labels(layout, signature)))
 
 
 def _recognise(signature: Signature, matches: Mapping[type[Layout], Match]) -> type[Layout]:
@@ -72,7 +77,8 @@ def _recognise(signature: Signature, matches: Mapping[type[Layout], Match]) -> t
         return best[0]
     choices = " or ".join(f'"{layout.name}"' for layout in best)
     raise ModelError(
-        f"its output, {_shapes(signature)}, does not show which layout it has; set `layout` to {choices}",
+        f"its output, {_shapes(signature)}, does not show which layout it has; set `layout` to {choices}. "
+        f"If it is none of these, it is not a known layout, and {_PLUG_IN}",
         "layout",
     )
 
@@ -89,6 +95,24 @@ def _confirm(layout: type[Layout], signature: Signature, matches: Mapping[type[L
         )
 
 
+def _settled_labels(layout: type[Layout], signature: Signature) -> Labels | None:
+    if (labels := signature.label_list) is None:
+        return Labels(layout.default_labels) if layout.default_labels else None
+    classes = layout.class_count(signature) or _named_classes(signature.metadata)
+    if classes is None and labels.doubt:
+        raise ModelError(
+            f"the labels file {signature.spec.labels} {labels.doubt}, and the model does not show whether "
+            "its classes count from 0 or from 1; write `labels` as a list in the config, from class 0 on",
+            "labels",
+        )
+    if classes and not signature.has_labels_for(classes):
+        source = "`labels`" if signature.spec.labels else "its `names` metadata"
+        raise ModelError(
+            f"read as {layout.name} it has {classes} classes, but {source} has {len(labels.names)}", "labels"
+        )
+    return Labels(labels.for_classes(classes))
+
+
 def _agrees_with_labels(layout: type[Layout], signature: Signature) -> bool:
     classes = layout.class_count(signature)
     return signature.labels is None or classes is None or signature.has_labels_for(classes)
@@ -97,20 +121,8 @@ def _agrees_with_labels(layout: type[Layout], signature: Signature) -> bool:
 def _named_classes(metadata: Mapping[str, str]) -> int | None:
     try:
         return len(metadata_labels(metadata) or ()) or None
-    except ModelError:  # `labels` is how a user gets round such metadata.
+    except ModelError:  # Setting `labels` is how a user gets round such metadata.
         return None
-
-
-def _why_none_fits(signature: Signature) -> str:
-    shapes = [output.shape for output in signature.outputs.values()]
-    if len(shapes) == 1 and (len(shapes[0]) == 2 or shapes[0][2:] == (1, 1)):
-        return f"it gives {_shapes(signature)}, like a classification model; a detector is needed"
-    if len(shapes) <= 2 and any(len(shape) == 4 for shape in shapes):
-        return f"it gives {_shapes(signature)}, like a segmentation model; a detector is needed"
-    return (
-        f"it gives {_shapes(signature)}, which fits none of the layouts ({', '.join(LAYOUTS)}); "
-        "a `detector` plug-in can run it"
-    )
 
 
 def _shapes(signature: Signature) -> str:

@@ -7,7 +7,6 @@ from edgeguard.inference.inputs import SIZES_INPUT
 from edgeguard.inference.layouts.base import Match, Signature
 from edgeguard.inference.layouts.end2end import End2End
 from edgeguard.inference.preprocess import Recipe
-from edgeguard.modelspec import ModelSpec
 
 OUTPUTS = ("boxes", "scores", "labels")
 
@@ -17,8 +16,8 @@ class RtDetr(End2End):
     expects = f"outputs named labels, boxes and scores, and an input named {SIZES_INPUT}"
     recipe = Recipe(fit="stretched")
 
-    def __init__(self, signature: Signature, spec: ModelSpec) -> None:
-        super().__init__(signature, spec)
+    def __init__(self, signature: Signature) -> None:
+        super().__init__(signature)
         self.output_names = OUTPUTS
         self._capacity = signature.outputs["scores"].shape[1]
 
@@ -31,6 +30,10 @@ class RtDetr(End2End):
             return Match.NO
         # Other families use these output names too, with other preprocessing.
         return Match.DECLARED if SIZES_INPUT in signature.input_names else Match.POSSIBLE
+
+    @property
+    def score_output(self) -> str:
+        return "scores"
 
     def candidates(self, outputs: Sequence[Array]) -> Candidates:
         return self._finished(*outputs)

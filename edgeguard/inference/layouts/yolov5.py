@@ -4,16 +4,36 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edgeguard.errors import ModelError
 from edgeguard.inference.boxes import Array, Candidates, corners_from_centres
-from edgeguard.inference.layouts.base import Layout, Match, Signature, require_finite, require_scores
+from edgeguard.inference.layouts.base import BoxLayout, Match, Signature, require_finite, require_scores
+from edgeguard.sentences import say
 
 ANCHORS_PER_CELL = 3
+YOLOX_STRIDES = (8, 16, 32)
 
 
-class Yolov5(Layout):
+class Yolov5(BoxLayout):
     name = "yolov5"
     expects = "one output of (batch, anchors, 5 + classes)"
     needs_nms = True
+
+    def __init__(self, signature: Signature) -> None:
+        super().__init__(signature)
+        self.notes += self._doubts(signature)
+
+    def _doubts(self, signature: Signature) -> tuple[str, ...]:
+        names = {"model": self.spec.name, "layout": self.name}
+        table, is_guess = signature.table, self.spec.layout == "auto"
+        # YOLOv6 has YOLOX's shape too, but it fills the column of objectness with ones.
+        if len(table) == signature.cells(YOLOX_STRIDES) and not (table[:, 4] == 1).all():
+            if is_guess:
+                return (say("models.assumed_layout", other="yolox", **names),)
+            if signature.graph.has("Exp") and self.spec.preprocess is None:
+                return (say("models.looks_like", other="yolox", **names),)
+        if is_guess and table.shape[1] == 6 and signature.holds_corners_and_classes is None:
+            return (say("models.assumed_layout", other="deepstream", **names),)
+        return ()
 
     @staticmethod
     def match(signature: Signature) -> Match:
@@ -38,6 +58,10 @@ class Yolov5(Layout):
         anchors = np.flatnonzero(objectness >= self.threshold)
         class_scores = table[anchors, 5:]
         require_scores(class_scores.min(initial=0), class_scores.max(initial=0))
+        if class_scores.shape[1] == 1 and not class_scores.all():
+            raise ModelError(
+                'its last column holds class ids, not scores; set `layout` to "deepstream"', "layout"
+            )
         scores = class_scores.max(axis=1) * objectness[anchors]
         kept, capped = self.passing(scores)
         corners = corners_from_centres(self._centres(table[anchors[kept], :4], anchors[kept]))

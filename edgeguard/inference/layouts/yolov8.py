@@ -5,19 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgeguard.inference.boxes import Array, Candidates, corners_from_centres
-from edgeguard.inference.layouts.base import Layout, Match, Signature, require_finite, require_scores
-from edgeguard.modelspec import ModelSpec
+from edgeguard.inference.layouts.base import BoxLayout, Match, Signature, require_finite, require_scores
 
 BITS_OF_ONE = 0x3F800000
 
 
-class Yolov8(Layout):
+class Yolov8(BoxLayout):
     name = "yolov8"
     expects = "one output of (batch, 4 + classes, anchors)"
     needs_nms = True
 
-    def __init__(self, signature: Signature, spec: ModelSpec) -> None:
-        super().__init__(signature, spec)
+    def __init__(self, signature: Signature, extras: int = 0) -> None:
+        """`extras` is the number of rows after the scores."""
+        super().__init__(signature)
+        self._scores_end = signature.table_shape[0] - extras
         self._best = np.empty(signature.table_shape[1], np.float32)
 
     @staticmethod
@@ -37,12 +38,21 @@ class Yolov8(Layout):
         return signature.table_shape[0] - 4
 
     def candidates(self, outputs: Sequence[Array]) -> Candidates:
-        boxes, scores = outputs[0][:4], outputs[0][4:]
+        table = outputs[0]
+        boxes, scores, extras = table[:4], table[4 : self._scores_end], table[self._scores_end :]
         require_finite(boxes.min(), boxes.max())
+        if len(extras):
+            require_finite(extras.min(), extras.max())
         best = self._best_scores(scores)
         anchors, capped = self.passing(best)
-        class_ids = scores[:, anchors].argmax(axis=0)
-        return Candidates(corners_from_centres(boxes[:, anchors].T), best[anchors], class_ids, capped)
+        chosen = table.take(anchors, axis=1).T
+        return Candidates(
+            corners_from_centres(chosen[:, :4]),
+            best[anchors],
+            chosen[:, 4 : self._scores_end].argmax(axis=1),
+            capped,
+            chosen[:, self._scores_end :] if len(extras) else None,
+        )
 
     def _best_scores(self, scores: Array) -> Array:
         # Read as unsigned integers, floats from 0 to 1 keep their order, and all others (negative,

@@ -1,0 +1,166 @@
+"""Joins the findings of a frame's tiles, so that a defect on a seam is reported once and whole. Pure."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from edgeguard.inference.boxes import Array, heat_map
+from edgeguard.modelspec import Found, HeatMap, Region, Row, Shape
+
+# A box that ends this near to its tile's edge, as a share of the tile's side, may have been cut by it.
+_EDGE_SHARE = 0.01
+_LEAST_EDGE_PX = 2.0
+# Two tiles' boxes are one thing if they agree this well (IoU) in the part that both tiles see.
+_SAME_IOU = 0.4
+# A cut box is a piece of another if so much of it lies inside that one.
+_PIECE_SHARE = 0.7
+_MASK_SIDE = 1024
+_HEAT_SIDE = 256
+
+
+def merge_tiles(tiles: Sequence[tuple[Region, Found]], max_detections: int) -> Found:
+    """The findings are in the frame's pixels. The last tile ends at the frame's bottom right corner."""
+    if len(tiles) == 1:
+        return tiles[0][1]
+    answers = [found for _, found in tiles]
+    rows = [row for found in answers for row in found.rows]
+    shapes = [shape for found in answers for shape in found.shapes or [None] * len(found.rows)]
+    groups = sorted(_groups(tiles), key=lambda group: -max(rows[index][4] for index in group))
+    kept = groups[:max_detections]
+    joined = [_joined_row([rows[index] for index in group]) for group in kept]
+    outlines = []
+    if any(shapes):
+        outlines = [
+            _joined_shape(row, [(rows[index], shapes[index]) for index in group])
+            for row, group in zip(joined, kept, strict=True)
+        ]
+    return Found(
+        joined,
+        len(groups) > max_detections or any(found.truncated for found in answers),
+        outlines or (),
+        _score(answers),
+        any(found.anomalous for found in answers),
+        all(found.located for found in answers),
+        _joined_heat(answers, tiles[-1][0][2:]),
+    )
+
+
+def _groups(tiles: Sequence[tuple[Region, Found]]) -> list[list[int]]:
+    """The rows that show one thing, by their places among all tiles' rows."""
+    tile_of = [place for place, (_, found) in enumerate(tiles) for _ in found.rows]
+    group_of = [[index] for index in range(len(tile_of))]
+    # The likest pairs go first, so that two things side by side each find their own partner.
+    for _, one, other, is_piece in sorted(_pairs(tiles), reverse=True):
+        ours, theirs = group_of[one], group_of[other]
+        if ours is theirs:
+            continue
+        # What one tile told apart stays apart, unless it is only a piece that has no partner.
+        if (is_piece and len(ours) == 1) or {tile_of[i] for i in ours}.isdisjoint(tile_of[i] for i in theirs):
+            ours += theirs
+            for index in theirs:
+                group_of[index] = ours
+    return list({id(group): group for group in group_of}.values())
+
+
+def _pairs(tiles: Sequence[tuple[Region, Found]]) -> Iterator[tuple[float, int, int, bool]]:
+    """How alike two rows are, their places, and whether the first is a piece of the second."""
+    starts = np.cumsum([0, *(len(found.rows) for _, found in tiles)]).tolist()
+    seen = [
+        (tile, np.array(found.rows), start)
+        for (tile, found), start in zip(tiles, starts, strict=False)
+        if found.rows
+    ]
+    for (tile_a, rows_a, start_a), (tile_b, rows_b, start_b) in combinations(seen, 2):
+        shared = (*map(max, tile_a[:2], tile_b[:2]), *map(min, tile_a[2:], tile_b[2:]))
+        if shared[0] > shared[2] or shared[1] > shared[3]:
+            continue
+        edge_px = max(_LEAST_EDGE_PX, _EDGE_SHARE * (tile_a[2] - tile_a[0]))
+        low = np.maximum(rows_a[:, None, :2], rows_b[:, :2])
+        high = np.minimum(rows_a[:, None, 2:4], rows_b[:, 2:4])
+        near = (low - high <= edge_px).all(axis=2) & (rows_a[:, None, 5] == rows_b[:, 5])
+        for a, b in np.argwhere(near).tolist():
+            box_a, box_b = rows_a[a, :4].tolist(), rows_b[b, :4].tolist()
+            cut_a, cut_b = _is_cut(box_a, tile_a, tile_b, edge_px), _is_cut(box_b, tile_b, tile_a, edge_px)
+            common = _area(box_a, box_b, shared)
+            likeness = common / max(_area(box_a, shared) + _area(box_b, shared) - common, 1e-9)
+            if cut_a and cut_b:
+                # Both reach across the seam. A slanted scratch's two boxes may do no more than touch.
+                yield max(likeness, _iou_grown(box_a, box_b, edge_px)), start_a + a, start_b + b, False
+            elif cut_a and common >= _PIECE_SHARE * _area(box_a):
+                yield likeness, start_a + a, start_b + b, True
+            elif cut_b and common >= _PIECE_SHARE * _area(box_b):
+                yield likeness, start_b + b, start_a + a, True
+            elif likeness >= _SAME_IOU:
+                yield likeness, start_a + a, start_b + b, False
+
+
+def _is_cut(box: Sequence[float], tile: Region, neighbour: Region, edge_px: float) -> bool:
+    """Whether the box reaches an edge of its tile beyond which the neighbour can see."""
+    return any(
+        (neighbour[axis] < tile[axis] and box[axis] <= tile[axis] + edge_px)
+        or (neighbour[axis + 2] > tile[axis + 2] and box[axis + 2] >= tile[axis + 2] - edge_px)
+        for axis in (0, 1)
+    )
+
+
+def _area(*boxes: Sequence[float]) -> float:
+    """The area that all the boxes share."""
+    x1, y1, x2, y2 = zip(*boxes, strict=True)
+    return max(0, min(x2) - max(x1)) * max(0, min(y2) - max(y1))
+
+
+def _iou_grown(one: Sequence[float], other: Sequence[float], by_px: float) -> float:
+    one, other = ((x1 - by_px, y1 - by_px, x2 + by_px, y2 + by_px) for x1, y1, x2, y2 in (one, other))
+    return _area(one, other) / (_area(one) + _area(other) - _area(one, other))
+
+
+def _joined_row(rows: Sequence[Row]) -> Row:
+    x1, y1, x2, y2, scores, class_ids = zip(*rows, strict=True)
+    return min(x1), min(y1), max(x2), max(y2), max(scores), class_ids[0]
+
+
+def _joined_shape(whole: Row, pieces: Sequence[tuple[Row, Shape | None]]) -> Shape | None:
+    shapes = [shape for _, shape in pieces if shape is not None]
+    for row, shape in pieces:
+        if shape is not None and _area(row[:4]) >= 0.95 * _area(whole[:4]):
+            return shape  # One tile saw all of it.
+    if not shapes:
+        return None
+    # A plug-in's worker loads OpenCV only if it comes to this.
+    import cv2
+
+    from edgeguard.inference.outlines import shape_of_mask
+
+    left, top = math.floor(whole[0]), math.floor(whole[1])
+    step = max(1, math.ceil(max(whole[2] - left, whole[3] - top) / _MASK_SIDE))
+    mask = np.zeros((int((whole[3] - top) / step) + 1, int((whole[2] - left) / step) + 1), np.uint8)
+    for shape in shapes:
+        cv2.fillPoly(mask, [np.rint(np.subtract(shape.polygon, (left, top)) / step).astype(np.int32)], (1,))
+    return shape_of_mask(mask, left, top, step)
+
+
+def _score(answers: Sequence[Found]) -> float | None:
+    """The worst tile's. For a classifier that is the surest bad tile, or else the least sure good one."""
+    scores = [found.score for found in answers if found.score is not None]
+    if answers[0].located:
+        return max(scores, default=None)
+    return max((found.score or 0 for found in answers if found.rows), default=min(scores))
+
+
+def _joined_heat(answers: Sequence[Found], frame_size: tuple[int, int]) -> HeatMap | None:
+    maps = [found.heat for found in answers if found.heat is not None]
+    if not maps:
+        return None
+    levels = np.zeros((_HEAT_SIDE, _HEAT_SIDE), np.uint8)
+    for heat in maps:
+        x1, y1, x2, y2 = (
+            math.ceil(side * _HEAT_SIDE / whole)
+            for side, whole in zip(heat.region, frame_size * 2, strict=True)
+        )
+        part: Array = np.frombuffer(heat.levels, np.uint8).reshape(heat.height, heat.width)
+        for axis, count in ((0, y2 - y1), (1, x2 - x1)):
+            part = np.maximum.reduceat(part, np.arange(count) * part.shape[axis] // max(count, 1), axis)
+        np.maximum(levels[y1:y2, x1:x2], part, out=levels[y1:y2, x1:x2])
+    return heat_map(levels / 256, frame_size)
