@@ -21,6 +21,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "arv_camera_create_stream": (_OBJECT, _OBJECT, c_void_p, c_void_p, _ERROR),
     "arv_camera_start_acquisition": (None, _OBJECT, _ERROR),
     "arv_camera_stop_acquisition": (None, _OBJECT, _ERROR),
+    "arv_camera_is_gv_device": (c_int, _OBJECT),
     "arv_camera_get_payload": (c_uint, _OBJECT, _ERROR),
     "arv_camera_get_frame_rate": (c_double, _OBJECT, _ERROR),
     "arv_camera_set_frame_rate": (None, _OBJECT, c_double, _ERROR),
@@ -39,6 +40,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "arv_buffer_get_image_width": (c_int, _OBJECT),
     "arv_buffer_get_image_height": (c_int, _OBJECT),
     "arv_buffer_get_data": (POINTER(ctypes.c_uint8), _OBJECT, POINTER(c_size_t)),
+    "g_object_set": (None, _OBJECT, c_char_p, c_int, c_void_p),  # For one whole number.
     "g_object_unref": (None, _OBJECT),
     "g_error_free": (None, POINTER(_GError)),
 }

@@ -1,4 +1,4 @@
-"""V4L2 devices and GStreamer pipelines, through OpenCV."""
+"""V4L2 devices, through OpenCV."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -7,7 +7,8 @@ from typing import Any
 import cv2
 
 from edgeguard.camera import Camera, CameraRequest, Frame
-from edgeguard.capture.sources.v4l2 import read_controls, read_mode, write_controls
+from edgeguard.capture.sources.gstreamer import GstreamerCamera  # noqa: F401
+from edgeguard.capture.sources.v4l2 import DropCounter, read_controls, read_mode, write_controls
 
 _MODE = {"width": cv2.CAP_PROP_FRAME_WIDTH, "height": cv2.CAP_PROP_FRAME_HEIGHT, "fps": cv2.CAP_PROP_FPS}
 # The formats that OpenCV turns into BGR. It would accept others, and misread them.
@@ -17,37 +18,7 @@ _READABLE_FORMATS = (
 )  # fmt: skip
 
 
-class _OpenCvCamera(Camera):
-    _capture: cv2.VideoCapture
-
-    def frames(self) -> Iterator[Frame | None]:
-        buffer = None
-        while True:
-            arrived, image = self._capture.read(buffer)
-            if arrived:
-                buffer = image
-                yield Frame(image)
-            elif self._only_timed_out():
-                yield None
-            elif self.is_recording:
-                return
-            else:
-                raise OSError("it stopped giving frames")
-
-    def _only_timed_out(self) -> bool:
-        return False
-
-    def settings(self) -> Mapping[str, Any]:
-        """What the driver claims. The pin is checked on the frames, which may disagree."""
-        return {
-            name: round(self._capture.get(key), 3 if name == "fps" else None) for name, key in _MODE.items()
-        }
-
-    def close(self) -> None:
-        self._capture.release()
-
-
-class V4l2Camera(_OpenCvCamera):
+class V4l2Camera(Camera):
     def __init__(self, request: CameraRequest) -> None:
         self._request = request
         self._fourcc = str(request.options.get("fourcc", "")).upper()
@@ -61,25 +32,46 @@ class V4l2Camera(_OpenCvCamera):
             if not self._capture.open(os.path.realpath(request.source), cv2.CAP_V4L2):
                 raise OSError("it is busy, or is not a capture device")
             self._set_mode(mode)
+            self._drops = DropCounter(self._fd)
         except Exception:
             self.close()
             raise
 
+    def frames(self) -> Iterator[Frame | None]:
+        buffer = None
+        while True:
+            if self._capture.grab():
+                lost = self._drops.lost_before_held_buffer()  # `retrieve` gives the buffer back.
+                is_read, image = self._capture.retrieve(buffer)
+                buffer = image if is_read else None
+                yield Frame(buffer, lost_before=lost)
+            elif self._only_timed_out():
+                yield None
+            else:
+                raise OSError("it stopped giving frames")
+
     def settings(self) -> Mapping[str, Any]:
         return {
-            **super().settings(),
+            **self._claimed_mode(),
             "pixel_format": self._pixel_format(),
             "controls": read_controls(self._fd),
         }
 
     def restore(self, settings: Mapping[str, Any]) -> bool:
         self._set_mode(settings)
+        self._drops = DropCounter(self._fd)  # A new mode starts the numbers again.
         write_controls(self._fd, settings.get("controls", {}))
         return True
 
     def close(self) -> None:
-        super().close()
+        self._capture.release()
         os.close(self._fd)
+
+    def _claimed_mode(self) -> dict[str, Any]:
+        """What the driver claims. The frames may disagree, so they are what is checked."""
+        return {
+            name: round(self._capture.get(key), 3 if name == "fps" else None) for name, key in _MODE.items()
+        }
 
     def _mode_to_open_in(self) -> dict[str, Any]:
         """OpenCV opens at 640×480, 30 FPS and a format of its choice. Keep what is not asked for."""
@@ -99,11 +91,11 @@ class V4l2Camera(_OpenCvCamera):
         fourcc = self._fourcc or wanted.get("pixel_format")
         if fourcc and fourcc != self._pixel_format():
             self._capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*fourcc[:4].ljust(4)))
-        claimed = super().settings()
+        claimed = self._claimed_mode()
         if wanted["width"] and any(claimed[side] != wanted[side] for side in ("width", "height")):
             for side in ("width", "height"):  # OpenCV acts once it has both
                 self._capture.set(_MODE[side], wanted[side])
-        if wanted.get("fps") and super().settings()["fps"] != wanted["fps"]:
+        if wanted.get("fps") and self._claimed_mode()["fps"] != wanted["fps"]:
             self._capture.set(cv2.CAP_PROP_FPS, round(wanted["fps"]))  # OpenCV would make 29 of 29.97
 
     def _pixel_format(self) -> str:
@@ -113,23 +105,3 @@ class V4l2Camera(_OpenCvCamera):
     def _only_timed_out(self) -> bool:
         """OpenCV gives up after ten silent seconds. An unplugged device no longer answers for its rate."""
         return self._request.triggered and self._capture.get(cv2.CAP_PROP_FPS) > 0
-
-
-class GstreamerCamera(_OpenCvCamera):
-    def __init__(self, request: CameraRequest) -> None:
-        if not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
-            raise OSError("this OpenCV has no GStreamer; use the system's build in place of the PyPI wheel")
-        self._pipeline, self._loop = request.source.removeprefix("gst:"), request.loop
-        self.is_recording = "filesrc " in self._pipeline
-        self._capture = cv2.VideoCapture()
-        self._start()
-
-    def frames(self) -> Iterator[Frame | None]:
-        yield from super().frames()
-        while self._loop:
-            self._start()
-            yield from super().frames()
-
-    def _start(self) -> None:
-        if not self._capture.open(self._pipeline, cv2.CAP_GSTREAMER):
-            raise OSError("the pipeline would not start; it must end in an appsink")

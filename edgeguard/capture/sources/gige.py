@@ -16,6 +16,9 @@ from edgeguard.errors import UserError
 _BUFFERS = 8
 _WAIT_US = 250_000
 _SUCCESS = 0
+# A frame comes as one burst of packets, which overflows Linux's usual 208 KiB. The kernel grants no more
+# than net.core.rmem_max.
+_SOCKET_BUFFER_BYTES = 32 * 2**20
 # Each feature's kind and the switch that makes it automatic, in the order in which they have to be set.
 # The "Abs" and "Raw" names are those of older cameras.
 _CONTROLS = {
@@ -57,7 +60,7 @@ class GigeCamera(Camera):
             raise UserError('its options are address = "IP or device id" and, if wanted, pixel_format')
         self._triggered = request.triggered
         self._stream: int | None = None
-        self._lent: int | None = None  # the buffer behind the frame that was last yielded
+        self._lent: int | None = None  # The buffer behind the frame that was last yielded.
         self._converted: NDArray[Any] | None = None
         self._camera = call("arv_camera_new", address)
         try:
@@ -74,7 +77,7 @@ class GigeCamera(Camera):
             self._take_back_buffer()
             buffer = self._lent = call("arv_stream_timeout_pop_buffer", self._stream, _WAIT_US)
             if buffer is None:
-                self._ask("get_integer", "Width")  # raises if it has gone, and is not just waiting for a part
+                self._ask("get_integer", "Width")  # This raises if the camera has gone.
                 yield None
                 continue
             is_whole = call("arv_buffer_get_status", buffer) == _SUCCESS
@@ -85,7 +88,7 @@ class GigeCamera(Camera):
         controls: dict[str, Any] = {}
         for name, (kind, switch) in self._controls.items():
             if switch is None or controls.get(switch, "Off") == "Off":
-                with suppress(OSError):  # listed, but not readable in this mode
+                with suppress(OSError):  # A listed feature may not be readable in this mode.
                     controls[name] = self._ask(f"get_{kind}", name)
         return {
             "width": self._ask("get_integer", "Width"),
@@ -117,11 +120,11 @@ class GigeCamera(Camera):
     def _start(self, mode: Mapping[str, Any]) -> None:
         if pixel_format := self._asked_format or mode.get("pixel_format"):
             self._ask("set_string", "PixelFormat", pixel_format)
-        with suppress(OSError):  # the frames will show a size or rate that it refuses
+        with suppress(OSError):  # If it refuses a size or rate, the frames will show that.
             if mode["width"]:
                 self._ask("set_integer", "Width", mode["width"])
                 self._ask("set_integer", "Height", mode["height"])
-            if mode.get("fps") and not self._triggered:  # this call turns the trigger off
+            if mode.get("fps") and not self._triggered:  # Setting a rate turns the trigger off.
                 self._ask("set_frame_rate", float(mode["fps"]))
         pixel_format = self._ask("get_string", "PixelFormat")
         if pixel_format not in _FORMATS:
@@ -131,6 +134,8 @@ class GigeCamera(Camera):
         self._format = _FORMATS[pixel_format]
         self._ask("set_string", "AcquisitionMode", "Continuous")
         self._stream, payload_bytes = self._ask("create_stream", None, None), self._ask("get_payload")
+        if self._ask("is_gv_device"):  # A USB3 Vision camera has no socket.
+            call("g_object_set", self._stream, "socket-buffer-size", _SOCKET_BUFFER_BYTES, None)
         for _ in range(_BUFFERS):
             call("arv_stream_push_buffer", self._stream, call("arv_buffer_new_allocate", payload_bytes))
         self._ask("start_acquisition")
@@ -163,7 +168,7 @@ class GigeCamera(Camera):
         picture: NDArray[Any] = np.ndarray(shape, dtype, np.ctypeslib.as_array(data, (size.value,)))
         if conversion is None:
             return picture
-        import cv2  # a mono camera does without
+        import cv2  # A mono camera does not need it.
 
         self._converted = cv2.cvtColor(picture, getattr(cv2, conversion), self._converted)
         return self._converted

@@ -3,10 +3,12 @@
 import ctypes
 import errno
 import fcntl
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from ctypes import c_char, c_int64, c_uint32, c_void_p
+from ctypes import c_char, c_int64, c_long, c_uint32, c_void_p
+from pathlib import Path
 from typing import Any
 
 
@@ -56,6 +58,23 @@ class _Request(ctypes.Structure):  # v4l2_ext_controls
     )
 
 
+class _Buffer(ctypes.Structure):  # v4l2_buffer
+    _fields_ = (
+        ("index", c_uint32),
+        ("type", c_uint32),
+        ("bytes_used", c_uint32),
+        ("flags", c_uint32),
+        ("field", c_uint32),
+        ("timestamp", c_long * 2),
+        ("timecode", c_uint32 * 4),
+        ("sequence", c_uint32),
+        ("memory", c_uint32),
+        ("place", c_void_p),
+        ("length", c_uint32),
+        ("unused", c_uint32 * 2),
+    )
+
+
 def _read_write_ioctl(number: int, argument: type[ctypes.Structure]) -> int:
     return 3 << 30 | ctypes.sizeof(argument) << 16 | ord("V") << 8 | number
 
@@ -64,11 +83,46 @@ _GET_FORMAT, _GET_RATE = _read_write_ioctl(4, _Format), _read_write_ioctl(21, _R
 _VIDEO_CAPTURE = 1
 _GET, _SET = _read_write_ioctl(71, _Request), _read_write_ioctl(72, _Request)
 _QUERY = _read_write_ioctl(103, _Query)
+_QUERY_BUFFER = _read_write_ioctl(9, _Buffer)
+_MAX_BUFFERS = 32
+_WITH_THE_DRIVER = 0x2 | 0x4  # Queued, or filled and not yet taken.
 _NEXT = 0x8000_0000
 _INTEGER, _BOOLEAN, _MENU, _INTEGER64, _INTEGER_MENU = 1, 2, 3, 5, 9
 # Disabled, read-only, inactive (under automatic control), write-only, volatile, an array.
 _NOT_A_SETTING = 0x001 | 0x004 | 0x010 | 0x040 | 0x080 | 0x100
 _PICTURE_CLASSES = (0x98, 0x9A, 0x9E, 0x9F)  # user, camera, image source, image processing
+
+
+class DropCounter:
+    """A driver numbers every frame, also those that it drops. OpenCV does not pass the numbers on."""
+
+    def __init__(self, fd: int) -> None:
+        # Some drivers, such as uvcvideo, show their buffers only to the descriptor that streams.
+        self._fds = _descriptors_of_same_device(fd)
+        self._last_sequence: int | None = None
+
+    def lost_before_held_buffer(self) -> int:
+        """Ask while OpenCV holds a buffer. 0 if the driver does not tell."""
+        sequence = next((each for each in map(_held_sequence, self._fds) if each is not None), None)
+        last, self._last_sequence = self._last_sequence, sequence
+        return 0 if sequence is None or last is None else max(0, sequence - last - 1)
+
+
+def _descriptors_of_same_device(fd: int) -> list[int]:
+    found = []
+    for other in (int(link.name) for link in Path("/proc/self/fd").iterdir()):
+        with suppress(OSError):  # The listing's own descriptor is closed by now.
+            found += [other] if os.path.sameopenfile(fd, other) else []
+    return sorted(found, key=lambda each: each == fd)
+
+
+def _held_sequence(fd: int) -> int | None:
+    with suppress(OSError):  # It has no more buffers.
+        for index in range(_MAX_BUFFERS):
+            fcntl.ioctl(fd, _QUERY_BUFFER, buffer := _Buffer(index, _VIDEO_CAPTURE))
+            if not buffer.flags & _WITH_THE_DRIVER:
+                return int(buffer.sequence)
+    return None
 
 
 def read_mode(fd: int) -> dict[str, Any]:
