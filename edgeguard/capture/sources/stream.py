@@ -4,138 +4,180 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import av
-import av.filter
+from av.container import InputContainer
 from numpy.typing import NDArray
 
 from edgeguard.camera import Camera, CameraRequest, Frame
+from edgeguard.capture.sources.colour import BgrConverter
+from edgeguard.capture.sources.decoding import Decoder
+from edgeguard.capture.sources.ffmpeg_log import ffmpeg_log
+from edgeguard.capture.sources.orientation import UPRIGHT, orientation_of, turn_upright
 from edgeguard.capture.sources.pacing import DEFAULT_FPS, Pacer
 
 _NETWORK_TIMEOUT_S = 5.0
+_SNAPSHOT_FPS = 5.0
+# Some cameras send a key frame only to a new viewer, so a damaged picture would stay damaged.
+_MAX_FRAMES_WITHOUT_KEY = 900
 # Probing would hold back the first second of frames and then hand them over in one stale burst.
-_RTSP_OPTIONS = {"rtsp_transport": "tcp", "probesize": "32", "analyzeduration": "0", "fpsprobesize": "0"}
+_NO_PROBING = {"probesize": "32", "analyzeduration": "0", "fpsprobesize": "0"}
+# Sound is left out, so that every lost packet is one of the picture's.
+_RTSP_OPTIONS = {"rtsp_transport": "tcp", "allowed_media_types": "video", **_NO_PROBING}
+# FFmpeg checks the packets' numbers only if it has a queue for them, and over TCP it has none by default.
+# A camera or a relay that cannot keep up drops packets before they reach TCP.
+_RTSP_TCP_OPTIONS = {"reorder_queue_size": "2"}
 # These may be recordings, or have no header, so some probing has to stay.
 _NETWORK_OPTIONS = {"fpsprobesize": "0", "analyzeduration": "500000"}
-_MONO_FORMATS = ("gray", "gray16le", "gray16be")
-
-
-class _BgrConverter:
-    """A filter graph takes its output from a pool, where `to_ndarray(format=...)` allocates each time."""
-
-    def __init__(self) -> None:
-        self._made_for: tuple[object, ...] = ()
-        self._graph = av.filter.Graph()
-
-    def convert(self, frame: av.VideoFrame) -> NDArray[Any]:
-        if frame.format.name in _MONO_FORMATS:
-            return frame.to_ndarray()
-        kind = (frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range)
-        if kind != self._made_for:
-            self._made_for, self._graph = kind, _bgr_graph(frame)
-        self._graph.vpush(frame)
-        return self._graph.vpull().to_ndarray()
-
-
-def _bgr_graph(frame: av.VideoFrame) -> av.filter.Graph:
-    graph = av.filter.Graph()
-    source = (
-        f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1000"
-        f":colorspace={int(frame.colorspace)}:range={int(frame.color_range)}"
-    )
-    graph.link_nodes(
-        graph.add("buffer", source),
-        graph.add("scale", "flags=bilinear:threads=1"),
-        graph.add("format", "bgr24"),
-        graph.add("buffersink"),
-    ).configure()
-    return graph
 
 
 class StreamCamera(Camera):
     def __init__(self, request: CameraRequest, *, paced: bool = True) -> None:
         self._request = request
+        self._is_http = request.source.startswith("http")
         # A recording, on disk or behind HTTP, would otherwise arrive as fast as it can be decoded.
         self.is_recording = request.source.startswith("/")
-        self._open()
-        if not self.is_recording and self._has_an_end():
+        self._container = self._open()
+        self._is_snapshot = self._is_http and self._is_one_picture() and not request.loop
+        if not self.is_recording and not self._is_snapshot and self._has_an_end():
             self.is_recording = True
-            self._container.close()
-            self._open()  # with the full probing that finds its rate
+            self._reopen()  # The full probing finds its rate.
         rate = self._container.streams.video[0].guessed_rate
         self._fps = float(rate) if rate else None
         fps = request.fps or self._fps or DEFAULT_FPS
         self._pacer = Pacer(fps) if paced and self.is_recording else None
-        self._converter = _BgrConverter()
+        self._converter = BgrConverter()
+        self._orientation = UPRIGHT
+        self._size: tuple[int, int] | None = None
         self._pixel_format: str | None = None
 
-    def _open(self) -> None:
-        request = self._request
-        options = _NETWORK_OPTIONS if not self.is_recording else {}
-        if request.source.startswith("rtsp"):
-            options = _RTSP_OPTIONS
-        self._container = av.open(
-            request.source,
-            options={**options, **{key: str(value) for key, value in request.options.items()}},
-            timeout=(_NETWORK_TIMEOUT_S, None),  # silence after that is the supervisor's to judge
-        )
-        if not self._container.streams.video:
-            self._container.close()
-            raise ValueError("it holds no video")
-
-    def _has_an_end(self) -> bool:
-        container = self._container
-        is_download = self._request.source.startswith("http") and container.format.name == "mpegts"
-        return bool(container.duration) or (is_download and (container.size or 0) > 0)
-
     def frames(self) -> Iterator[Frame]:
+        if self._is_snapshot:
+            yield from self._snapshots()
         while True:
-            any_decoded = False
-            try:
-                for frame in self._decode():
-                    any_decoded = True
-                    if self._pacer is not None:
-                        self._pacer.wait()
-                    yield frame
-            except OSError as error:
-                if any_decoded or not (self.is_recording and self._request.source.startswith("http")):
-                    raise
-                raise OSError(
-                    f"{error.strerror}; this file may need a server that takes range requests"
-                ) from None
+            yield from self._play()
             if not self.is_recording:
                 raise ConnectionError("the stream was closed")
-            if not any_decoded:
-                raise ValueError("it holds no frame that can be decoded")
             if not self._request.loop:
                 return
-            self._container.close()
-            self._open()
-
-    def _decode(self) -> Iterator[Frame]:
-        stream = self._container.streams.video[0]
-        started = False  # before the first key frame, damage is ordinary
-        for packet in self._container.demux(stream):
-            try:
-                decoded = stream.decode(packet)
-            except av.InvalidDataError:
-                if started:
-                    yield Frame(None)
-                continue
-            for frame in decoded:
-                if not frame.is_corrupt:
-                    started, self._pixel_format = True, frame.format.name
-                    yield Frame(self._converter.convert(frame), predicted=not frame.key_frame)
-                elif started:  # the decoder has painted over what was lost, defects included
-                    yield Frame(None)
+            self._reopen()
 
     def settings(self) -> Mapping[str, Any]:
         codec = self._container.streams.video[0].codec_context
+        width, height = self._size or (codec.width, codec.height)
         return {
-            "width": codec.width,
-            "height": codec.height,
-            "fps": self._fps if self.is_recording else None,  # of a live stream it is FFmpeg's guess
+            "width": width,
+            "height": height,
+            "fps": self._fps if self.is_recording else None,  # A live stream's rate is only FFmpeg's guess.
             "codec": codec.name,
             "pixel_format": self._pixel_format,
         }
 
     def close(self) -> None:
         self._container.close()
+        self._converter.close()
+
+    def _snapshots(self) -> Iterator[Frame]:
+        pacer = Pacer(self._request.fps or _SNAPSHOT_FPS)
+        pacer.wait()
+        while True:
+            frame = None
+            try:
+                for frame in self._decode(is_joining=False):  # noqa: UP028 - the handler looks at it
+                    yield frame
+            except OSError:  # FFmpeg calls it an error when an answer with no stated length ends.
+                if frame is None:
+                    raise
+            pacer.wait()
+            self._reopen()
+
+    def _play(self) -> Iterator[Frame]:
+        any_whole = False
+        try:
+            for frame in self._decode(is_joining=not self.is_recording):
+                any_whole |= frame.image is not None
+                yield frame
+        except OSError as error:
+            if any_whole or not (self.is_recording and self._is_http):
+                raise
+            raise OSError(
+                f"{error.strerror}; this file may need a server that takes range requests"
+            ) from None
+        if self.is_recording and not any_whole:
+            raise ValueError("it holds no frame that can be decoded")
+
+    def _decode(self, *, is_joining: bool) -> Iterator[Frame]:
+        decoder = Decoder(self._container, is_joining=is_joining)
+        for picture, lost_before in decoder.frames():
+            if self._pacer is not None:
+                self._pacer.wait()
+            if picture is not None:
+                yield Frame(self._image(picture), predicted=not picture.key_frame, lost_before=lost_before)
+            elif self.is_recording or decoder.frames_since_key < _MAX_FRAMES_WITHOUT_KEY:
+                yield Frame(None, lost_before=lost_before)
+            else:
+                raise ConnectionError("its picture is damaged, and it sends no key frame to repair it")
+
+    def _image(self, picture: av.VideoFrame) -> NDArray[Any]:
+        self._orientation = orientation_of(picture) or self._orientation
+        if self._orientation == UPRIGHT:
+            next_buffer = getattr(self, "next_buffer", None)
+            image = self._converter.convert(picture, next_buffer() if next_buffer else None)
+        else:
+            image = turn_upright(self._converter.convert(picture), self._orientation)
+        self._size, self._pixel_format = (image.shape[1], image.shape[0]), picture.format.name
+        return image
+
+    def _reopen(self) -> None:
+        self._container.close()
+        self._container = self._open()
+
+    def _open(self) -> InputContainer:
+        log = ffmpeg_log()
+        log.take()
+        try:
+            container = self._open_as(None)
+        except av.FFmpegError as error:
+            if self._is_http and isinstance(error, av.InvalidDataError) and (bare := self._open_bare_jpegs()):
+                return bare
+            from edgeguard.capture.sources.refusals import true_cause  # It loads the TLS library.
+
+            if cause := true_cause(self._request.source, error, log.take()):
+                raise OSError(cause) from None
+            raise
+        if not container.streams.video or container.streams.video[0].codec_context is None:
+            container.close()
+            raise ValueError("it holds no video")
+        return container
+
+    def _open_bare_jpegs(self) -> InputContainer | None:
+        """Some cameras send MJPEG with missing or wrong boundaries. The pictures can be found without."""
+        container = self._open_as("mjpeg")
+        if container.streams.video[0].codec_context.width:
+            return container
+        container.close()
+        return None
+
+    def _open_as(self, format_name: str | None) -> InputContainer:
+        return av.open(
+            self._request.source,
+            "r",
+            format=format_name,
+            options=self._options(),
+            metadata_errors="replace",  # Titles come in any encoding, and are not used.
+            timeout=(_NETWORK_TIMEOUT_S, None),  # The supervisor judges any silence after opening.
+        )
+
+    def _options(self) -> dict[str, str]:
+        asked = {key: str(value) for key, value in self._request.options.items()}
+        if not self._request.source.startswith("rtsp"):
+            return asked if self.is_recording else _NETWORK_OPTIONS | asked
+        is_udp = "udp" in asked.get("rtsp_transport", "")
+        return _RTSP_OPTIONS | ({} if is_udp else _RTSP_TCP_OPTIONS) | asked
+
+    def _is_one_picture(self) -> bool:
+        name = self._container.format.name
+        return name in ("image2", "image2pipe") or name.endswith("_pipe")
+
+    def _has_an_end(self) -> bool:
+        container = self._container
+        is_download = self._is_http and container.format.name == "mpegts"
+        return bool(container.duration) or (is_download and (container.size or 0) > 0)
