@@ -81,7 +81,7 @@ class StreamCamera(Camera):
         while True:
             frame = None
             try:
-                for frame in self._decode(is_joining=False):  # noqa: UP028 - the handler looks at it
+                for frame in self._decode(is_joining=False):
                     yield frame
             except OSError:  # FFmpeg calls it an error when an answer with no stated length ends.
                 if frame is None:
