@@ -1,4 +1,4 @@
-"""Check what goes wrong on a real device, and say how to mend it. It leaves a running service alone.
+"""Check what goes wrong on a real device, and say how to fix it. It leaves a running service alone.
 
 Exits 0 if nothing failed, 1 if something did, and 2 if the config cannot be used.
 """

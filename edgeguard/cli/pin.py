@@ -1,51 +1,139 @@
-"""Write a lock file beside the config: the cameras' settings, the models' hashes and answers, the runtime.
+"""Write a lock file beside the config: the cameras' settings and pictures, the models, the runtime.
 
 Commit it with the config. It works while the service runs.
 """
 
 import argparse
+import getpass
+import os
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from edgeguard.capture.quality.reference import LOCK_KEY
 from edgeguard.cli import arguments, client
 from edgeguard.cli.apply import apply
+from edgeguard.cli.progress import Progress
 from edgeguard.cli.text import say
 from edgeguard.config.locating import Home, locate
 from edgeguard.errors import NotRunningError, UserError
-from edgeguard.pinning.lock import lock_path
+from edgeguard.pinning.lock import Acceptance, Lock, lock_path, parse_lock, read_lock_text
 from edgeguard.pinning.revision import Contents, Revision, read_revision
-from edgeguard.setup.locking import CAMERA_WITHIN_S, make_lock
+from edgeguard.samples.guard import compare_with, has_samples, judged_by
+from edgeguard.samples.last_good import last_good
+from edgeguard.samples.runner import Runner
+from edgeguard.setup.locking import CAMERA_WITHIN_S, make_lock, try_models
+from edgeguard.setup.referencing import Referencer
 from edgeguard.storage.atomic import write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_config(parser)
+    parser.add_argument(
+        "--new-reference", action="store_true", help="record anew what a sound picture looks like"
+    )
+    parser.add_argument(
+        "--watch",
+        type=arguments.duration_s,
+        metavar="TIME",
+        help="take a new reference's live pictures over this time, such as 2m; default: 3s",
+    )
+    parser.add_argument(
+        "--accept-worse", action="store_true", help="pin models that do worse on the samples; it is recorded"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     home, path, running = locate(args.config), lock_path(args.config), None
-    try:
+    with suppress(NotRunningError):
         answer = client.ask(home, "revision")
         running = Contents(tuple(answer["layers"]), answer["lock"], answer["model_sha256"])
-    except NotRunningError:
-        pass
     revision = read_revision(args.config, needs_secrets=running is None, with_lock=False)
-    lock, notes = make_lock(revision, _running_cameras(home, revision, running) if running else {})
-    try:
-        write_atomically(path, lock.text())
-        path.chmod(0o644)  # the service must read it, whatever root's umask
-    except OSError as error:
-        raise UserError(f"{path} cannot be written: {error.strerror}") from None
-    for note in notes:
+    earlier = _earlier_lock(path, renews=args.new_reference)
+    referencer = Referencer(
+        Runner(yields=running is not None, on_progress=Progress()),
+        args.new_reference,
+        args.watch,
+        lambda camera, for_s: client.ask(home, "collect_pictures", camera=camera, for_s=for_s),
+    )
+    old = _last_good(revision, referencer.notes)
+    revision = _with_product_in_use(revision, home, old, is_running=running is not None)
+    models = try_models(revision, referencer)
+    acceptance = old and _guard(referencer, revision, old, accepts_worse=args.accept_worse)
+    held = _running_cameras(home, revision, running) if running else {}
+    lock = make_lock(revision, models, held, earlier, referencer)
+    _write(path, lock.model_copy(update={"accepted_worse": acceptance}))
+    for note in dict.fromkeys(referencer.notes):
         print(f"note: {note}", file=sys.stderr)
-    say(f"Pinned {', '.join([*lock.cameras, *lock.models])} in {path}.")
+    parts = [lock.for_product(each.file.product) for each in revision.every_product()]
+    names = dict.fromkeys(name for part in parts for name in [*part.cameras, *part.models])
+    say(f"Pinned {', '.join(names)} in {path}.")
     if running is not None and replace(running, lock=None) == revision.contents:
         apply(args.config, shows_diff=running.lock is not None)
     elif running is not None:
         say("The service runs an earlier revision. `edgeguard apply` switches to the edit and these pins.")
     return 0
+
+
+def _earlier_lock(path: Path, *, renews: bool) -> Lock | None:
+    text = ""
+    try:
+        text = read_lock_text(path) if path.exists() else ""
+        return parse_lock(path, text) if text else None
+    except UserError as error:
+        if f".{LOCK_KEY}" in text and not renews:
+            raise UserError(
+                f"{error}\nIts picture references would be lost. Put the file back as it was, or check "
+                "that the pictures are good and add --new-reference."
+            ) from None
+    return None
+
+
+def _last_good(revision: Revision, notes: list[str]) -> Revision | None:
+    try:
+        return last_good(revision)
+    except UserError as error:
+        if has_samples(revision):
+            notes.append(f"nothing was compared with the last good revision: {error}")
+    return None
+
+
+def _with_product_in_use(
+    revision: Revision, home: Home, old: Revision | None, *, is_running: bool
+) -> Revision:
+    if not revision.file.products:
+        return revision
+    name = client.ask(home, "status")["product"] if is_running else old and old.file.product
+    return revision.for_product(name) if name and name in revision.file.products else revision
+
+
+def _guard(referencer: Referencer, new: Revision, old: Revision, *, accepts_worse: bool) -> Acceptance | None:
+    comparison = compare_with(referencer.runner, new, old)
+    if comparison.is_worse and not accepts_worse:
+        files = [f"  passed, but bad: {path}" for path in comparison.escapes]
+        files += [f"  rejected, but good: {path}" for path in comparison.false_rejects]
+        ending = "Nothing was pinned. If this is meant, add --accept-worse."
+        raise UserError("\n".join([f"worse_on_samples: {comparison.sentence}", *files, ending]))
+    if comparison.sentence:
+        referencer.notes.append(comparison.sentence)
+    if not comparison.is_worse:
+        return None
+    who = f"user {os.getuid()}"
+    with suppress(KeyError, OSError):
+        who = os.environ.get("SUDO_USER") or getpass.getuser()
+    return Acceptance(who=who, judged_by=judged_by(new), in_place_of=judged_by(old))
+
+
+def _write(path: Path, lock: Lock) -> None:
+    text = lock.text()
+    try:
+        write_atomically(path, text)
+        path.chmod(0o644)  # The service must be able to read it, whatever root's umask is.
+    except OSError as error:
+        raise UserError(f"{path} cannot be written: {error.strerror}") from None
 
 
 def _running_cameras(home: Home, revision: Revision, running: Contents) -> dict[str, dict[str, Any]]:

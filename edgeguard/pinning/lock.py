@@ -86,7 +86,13 @@ class Lock(BaseModel):
     def text(self) -> str:
         import tomlkit  # only `pin` pays for it
 
-        return _HEADING + tomlkit.dumps(self.model_dump(mode="json", exclude_none=True))
+        text = _HEADING + tomlkit.dumps(self.model_dump(mode="json", exclude_none=True))
+        if len(text.encode()) > MAX_LOCK_BYTES:
+            raise UserError(
+                f"the lock file would be larger than {MAX_LOCK_BYTES // 2**20} MiB; "
+                'set on_bad_picture = "off" for some cameras, or use fewer products'
+            )
+        return text
 
 
 def lock_path(config_path: Path) -> Path:
@@ -94,7 +100,7 @@ def lock_path(config_path: Path) -> Path:
 
 
 def read_lock_text(path: Path) -> str:
-    return read_text(path)
+    return read_text(path, MAX_LOCK_BYTES)
 
 
 def parse_lock(path: Path, text: str) -> Lock:

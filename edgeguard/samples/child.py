@@ -14,6 +14,7 @@ from edgeguard.ipc.parent import Heartbeat
 from edgeguard.units import format_duration
 
 _POLL_S = 0.05
+_CLOSE_WITHIN_S = 1.0
 _ENVIRONMENT = {"PYTHONSAFEPATH": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -60,6 +61,9 @@ class Subprocess:
         raise SilentError(f"it gave no answer in {format_duration(within_s)}")
 
     def close(self) -> None:
+        self._process.terminate()  # so that a camera is closed properly
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_CLOSE_WITHIN_S)
         with suppress(OSError):
             os.killpg(self._process.pid, signal.SIGKILL)  # with whatever a plug-in started
         self._process.wait()

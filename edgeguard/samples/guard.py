@@ -50,13 +50,13 @@ class Setback(NamedTuple):
 
 async def compare(new: Revision, old: Revision) -> Comparison:
     """Raises `UserError` if the new revision's samples or models cannot be used."""
-    if not _has_samples(new, old):
+    if not has_samples(new, old):
         return Comparison()
     return await beside_the_worker(lambda runner: compare_with(runner, new, old))
 
 
 async def needs_model(new: Revision, old: Revision) -> bool:
-    if not _has_samples(new, old):
+    if not has_samples(new, old):
         return False
     return await off_the_loop(lambda: would_load(lambda runner: compare_with(runner, new, old)))
 
@@ -123,7 +123,7 @@ def _accepted_by(new: Revision, old: Revision) -> str | None:
     return None
 
 
-def _has_samples(*revisions: Revision) -> bool:
+def has_samples(*revisions: Revision) -> bool:
     products = [product for revision in revisions for product in revision.every_product()]
     return any(camera.samples for product in products for camera in product.config.cameras.values())
 

@@ -66,11 +66,14 @@ class _Bench:
 
 def _at_threshold(found: Found, threshold: float) -> Found:
     """What a higher threshold would have left. The rows come best first."""
-    if found.score is not None:
+    if found.score is not None and not found.located:  # A classifier must be this sure of a good label.
+        return replace(found, anomalous=found.anomalous or found.score < threshold)
+    if found.score is not None and (found.heat or not found.rows):
         return found if found.score >= threshold else Found([], score=found.score)
     count = sum(row[4] >= threshold for row in found.rows)
     truncated = found.truncated and count == len(found.rows)
-    return replace(found, rows=found.rows[:count], shapes=found.shapes[:count], truncated=truncated)
+    anomalous = found.score is not None and found.score >= threshold
+    return Found(found.rows[:count], truncated, found.shapes[:count], found.score, anomalous)
 
 
 def _serve(parent: Parent) -> None:

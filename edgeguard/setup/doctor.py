@@ -2,19 +2,26 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from edgeguard.capture.pins import tidy
 from edgeguard.config.loading import load_config
 from edgeguard.config.schema import Config
 from edgeguard.errors import NoAnswerError, NotRunningError, UserError
 from edgeguard.pinning.enforcing import Enforcer
-from edgeguard.pinning.lock import device_runtime, lock_path
-from edgeguard.pinning.revision import Revision, read_revision
+from edgeguard.pinning.lock import device_runtime, lock_path, reference_in
+from edgeguard.pinning.revision import Revision, read_revision, weights_key
+from edgeguard.samples.runner import Runner
 from edgeguard.setup import cameras, device, ladder, libraries
 from edgeguard.setup.broker import check_broker
 from edgeguard.setup.finding import Finding, fail, ok, warning
+from edgeguard.setup.plc import check_plc
+from edgeguard.setup.samples import check_samples
+from edgeguard.setup.shrinking import check_shrinking
+from edgeguard.setup.sight import check_sight
 from edgeguard.supervisor.revisions.preflight import check
 from edgeguard.telemetry.process import available_memory_bytes
 from edgeguard.units import format_size
@@ -43,7 +50,10 @@ class Doctor:
         self.is_config_broken = False
         self.revision: Revision | None = None
         self.telemetry: device.Telemetry | None = None
+        # For the hardware report, by `weights_key`.
         self.timings: dict[str, ladder.Timing] = {}
+        self._product_timings: dict[str, ladder.Timing] = {}
+        self._tried_cameras: list[object] = []
 
     def examine(self) -> Iterator[tuple[str, Finding]]:
         """Each finding, as it is made, with the name of its check."""
@@ -68,14 +78,23 @@ class Doctor:
         if revision is None:
             return
         yield "disk", partial(device.check_disk, revision.config)
-        yield "broker", partial(check_broker, revision.config.mqtt)
+        config = revision.config
+        yield "broker", partial(check_broker, config.mqtt, config.device.id, config.state_dir)
         yield "service", self._find_service
-        for name, camera in revision.config.cameras.items():
-            yield "camera", partial(self._try_camera, revision, name)
+        yield "plc", partial(self._check_plc, config)
+        for product in revision.every_product():
+            for name, check_one in self._checks_of(product):
+                yield name, partial(_naming, product.file.product, check_one)
+
+    def _checks_of(self, product: Revision) -> Iterator[tuple[str, Check]]:
+        for name, camera in product.config.cameras.items():
+            yield "camera", partial(self._try_camera, product, name)
             yield "camera", partial(cameras.check_restoring, name, camera)
-        yield "models", partial(self._try_models, revision)
-        yield "handover", partial(self._check_room, revision.config)
-        yield "pins", partial(self._check_pins, revision)
+            yield "picture", partial(check_sight, name, camera, reference_in(product.camera_pins(name)))
+        yield "models", partial(self._try_models, product)
+        yield "samples", partial(self._try_samples, product)
+        yield "handover", partial(self._check_room, product.config)
+        yield "pins", partial(self._check_pins, product)
 
     def _read_config(self) -> Iterator[Finding]:
         self.is_config_broken = True
@@ -120,11 +139,19 @@ class Doctor:
                 yield level(message, "`edgeguard events` shows what led to it.")
         self._is_silent = False
 
+    def _check_plc(self, config: Config) -> Iterator[Finding]:
+        if not self._is_silent:
+            yield from check_plc(config, self._service.status if self._service else None)
+
     def _try_camera(self, revision: Revision, name: str) -> Iterator[Finding]:
-        if self._is_silent:
-            return
-        camera = revision.config.cameras[name]
+        camera, product = revision.config.cameras[name], revision.file.product
         locked = revision.camera_pins(name) or {}
+        # Products often share a camera, and the service can speak only for the product in use.
+        mode = (camera.request(name), tidy(locked))
+        is_out_of_use = self._service is not None and product not in (None, self._service.status["product"])
+        if self._is_silent or is_out_of_use or mode in self._tried_cameras:
+            return
+        self._tried_cameras.append(mode)
         if self._service is None:
             yield from cameras.check_idle_camera(name, camera, locked)
         elif (state := self._service.status["cameras"].get(name)) is None:
@@ -135,6 +162,7 @@ class Doctor:
             yield from cameras.check_running_camera(name, camera, locked, state, settings)
 
     def _try_models(self, revision: Revision) -> Iterator[Finding]:
+        self._product_timings = {}
         if self._is_silent:
             return
         config, service = revision.config, self._service
@@ -144,14 +172,27 @@ class Doctor:
             )
             return
         findings = asyncio.run(check(revision, timed=True))
-        self.timings = ladder.timings_in(findings)
+        timings = self._product_timings = ladder.timings_in(findings)
+        self.timings |= {weights_key(revision.file, name): timing for name, timing in timings.items()}
         for problem in findings.problems:
             yield fail(problem, "Correct that file or setting.")
-        yield from ladder.check_ladder(config, self.timings, is_shared=service is not None)
+        yield from ladder.check_ladder(config, timings, is_shared=service is not None)
+        for each in config.ladders:
+            for model in (config.models[place] for place in each.models):
+                if (ready := findings.ready.get(model.name)) is None:
+                    continue
+                for note in ready.info.notes:
+                    yield warning(f"Model {model.name}: {note}", "Set that in its [[models]] table.")
+                for name in each.cameras:
+                    yield from check_shrinking(name, config.cameras[name], model, ready.info)
+
+    def _try_samples(self, revision: Revision) -> Iterator[Finding]:
+        runner = Runner(yields=self._service is not None, may_load=bool(self._product_timings))
+        yield from check_samples(revision, runner)
 
     def _check_room(self, config: Config) -> Iterator[Finding]:
         running_bytes = self._service.worker_bytes if self._service else 0
-        yield from ladder.check_room(config, self.timings, available_memory_bytes(), running_bytes)
+        yield from ladder.check_room(config, self._product_timings, available_memory_bytes(), running_bytes)
 
     def _check_pins(self, revision: Revision) -> Iterator[Finding]:
         """Cameras' and models' own pins are in their checks."""
@@ -163,17 +204,20 @@ class Doctor:
             return
         enforcer = Enforcer(lock)
         reports = enforcer.runtime_seen(device_runtime(self.telemetry.reading)) if self.telemetry else []
-        for name, timing in self.timings.items():
+        for name, timing in self._product_timings.items():
             reports += enforcer.model_loaded(name, timing.info)
         for report in reports:
             level = fail if report.severity == "critical" else warning
             yield level(report.message, "Change it back, or check the results and run `edgeguard pin`.")
-        names = [f"camera {name}" for name in revision.config.cameras if name not in lock.cameras]
-        names += [f"model {model.name}" for model in revision.config.models if model.name not in lock.models]
-        if names:
+        if names := revision.unpinned:
             yield warning(f"The lock file leaves out {', '.join(names)}.", fix)
         elif not reports:
             yield ok("The lock file covers every camera and model, and no version that was seen differs.")
+
+
+def _naming(product: str | None, run: Check) -> Iterator[Finding]:
+    for finding in run():
+        yield replace(finding, message=f"Product {product}: {finding.message}") if product else finding
 
 
 def _would_harm(config: Config, service: Service) -> str | None:

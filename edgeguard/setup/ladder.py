@@ -1,8 +1,9 @@
-"""Judges the ladder by what loading and timing each rung showed. Pure."""
+"""Judges each ladder by what loading and timing its models showed. Pure."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from edgeguard.config.ladders import Ladder
 from edgeguard.config.schema import Config
 from edgeguard.modelspec import ModelInfo
 from edgeguard.setup.finding import Finding, fail, ok, warning
@@ -36,14 +37,23 @@ def check_ladder(
     config: Config, timings: Mapping[str, Timing], *, is_shared: bool = False
 ) -> Iterator[Finding]:
     """`is_shared`: the service was running, which slows what is timed beside it."""
+    for ladder in config.ladders:
+        yield from _check_one(config, ladder, timings, is_shared=is_shared)
+
+
+def _check_one(
+    config: Config, ladder: Ladder, timings: Mapping[str, Timing], *, is_shared: bool
+) -> Iterator[Finding]:
+    models = [config.models[place] for place in ladder.models]
     doubt = " It was timed beside the running service." if is_shared else ""
-    limit_s, last = config.playbook.latency.p95_above_s, config.models[-1]
-    fps = sum(camera.fps or 0 for camera in config.cameras.values())
+    limit_s, last = config.playbook.latency.p95_above_s, models[-1]
+    fps = sum(config.cameras[name].fps or 0 for name in ladder.cameras)
     better: tuple[str, float] | None = None
-    for model in config.models:
+    for model in models:
         if (timing := timings.get(model.name)) is None:
             continue
-        said, a_frame_ms = f"Model {model.name} ({timing})", timing.p95_ms / model.every_nth_frame
+        said = f"Model {model.name} ({timing})"
+        a_frame_ms = timing.p95_ms / timing.info.batch / model.every_nth_frame
         found = []
         if timing.info.fallback:
             fix = "Check the GPU's driver and libraries, and set inference.provider to refuse a fallback."
@@ -55,12 +65,13 @@ def check_ladder(
             level = fail if model is last and not is_shared else warning
             message = f"{said} is over the limit of {format_duration(limit_s)}.{doubt}"
             found.append(level(message, f"{_SPEED_UP} Or raise playbook.latency.p95_above."))
-        elif model.batch == 1 and a_frame_ms * fps > 1000:
+        elif a_frame_ms * fps > 1000:
             found.append(warning(f"{said} may not keep up with {fps:g} frames a second.{doubt}", _SPEED_UP))
         yield from found or [ok(f"{said} is ready{_merits(better, limit_s)}.")]
         better = (model.name, a_frame_ms)
-    if len(config.models) == 1 and limit_s is not None:
-        yield warning("There is no lighter model to switch to.", "Add a second [[models]] table.")
+    if len(models) == 1 and limit_s is not None:
+        message = f"There is no lighter model to switch to from {last.name}."
+        yield warning(message, "Add a second [[models]] table.")
 
 
 def _merits(better: tuple[str, float] | None, limit_s: float | None) -> str:
@@ -71,7 +82,7 @@ def _merits(better: tuple[str, float] | None, limit_s: float | None) -> str:
 def check_room(
     config: Config, timings: Mapping[str, Timing], available_bytes: int | None, running_bytes: int = 0
 ) -> Iterator[Finding]:
-    """For a fresh worker beside one at its restart limit. `running_bytes` is the active one's size."""
+    """For a fresh worker beside each pipeline's at its restart limit. `running_bytes` is their size now."""
     if not timings or available_bytes is None:
         yield warning("Room for a handover is unknown, since no model was measured.", "See the models above.")
         return
@@ -82,7 +93,15 @@ def check_room(
             f"A fresh worker takes {format_size(fresh_bytes)}; restart_above is {format_size(limit_bytes)}.",
             "Raise playbook.memory.restart_above to about twice a fresh worker.",
         )
-    growth_bytes = max(0, max(limit_bytes or 0, fresh_bytes) - running_bytes)
+    ladders, full_bytes = config.ladders, 0
+    for ladder in ladders:
+        names = [config.models[place].name for place in ladder.models]
+        own_bytes = max((timings[name].footprint_bytes for name in names if name in timings), default=0)
+        full_bytes += max(limit_bytes or 0, own_bytes)
+        if len(ladders) > 1 and own_bytes:
+            cost = f"takes {format_size(own_bytes)} for its worker"
+            yield ok(f"The pipeline of {', '.join(ladder.cameras)} ({', '.join(names)}) {cost}.")
+    growth_bytes = max(0, full_bytes - running_bytes)
     needed_bytes = growth_bytes + fresh_bytes + config.inference.handover_margin_bytes
     figures = f"needs {format_size(needed_bytes)}, and {format_size(available_bytes)} is available."
     if needed_bytes <= available_bytes:

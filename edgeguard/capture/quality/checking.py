@@ -67,7 +67,7 @@ class _LookCheck:
         is_washed_out = seen.clipped > look.clipped + 0.1 and seen.shadows > 1.2 * look.shadows
         if "dim_highlights" in failed and change["brightness"] < 0.85 and change["highlights"] < 0.5:
             return "dark"
-        if is_washed_out:
+        if is_washed_out and ("bright" in failed or "blurred" not in failed):
             return "overexposed"
         if "hidden" in failed and not ("bright" in failed and seen.shadows > 1.5 * look.shadows):
             return "blocked"

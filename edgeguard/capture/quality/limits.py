@@ -5,12 +5,13 @@ Distances are natural logarithms, counted from the typical value in the directio
 
 import math
 from collections.abc import Mapping
+from statistics import NormalDist
 from typing import NamedTuple
 
-from edgeguard.capture.quality.reference import Cause, Figure, Look, Spread
+from edgeguard.capture.quality.reference import Cause, Figure, Look
 
-# The edge of 50 pictures is about 2.2 deviations out. This much more leaves about one picture in 5,000.
-_FRAME_MARGIN_DEVIATIONS = 1.5
+# Fewer pictures than this show too narrow a range, so theirs is widened to what this many would show.
+_ENOUGH_PICTURES = 50
 _WINDOW_MARGIN = 0.02
 
 
@@ -22,6 +23,8 @@ class Check(NamedTuple):
     usual: float  # the distance that is allowed if no model asks for less
     least: float  # no model gets less, since sound pictures change this much over a day
     least_warning: float
+    # The edge of 50 pictures is about 2.1 deviations out, and 1.5 more leave about one picture in 5,000.
+    margin_deviations: float = 1.5
 
 
 # Light may swing by 10% either way, and the reference may have been taken at one end of the swing.
@@ -31,7 +34,8 @@ CHECKS = (
     Check("bright", "overexposed", "brightness", 1, 0.38, 0.28, 0.22),
     Check("blurred", "blurred", "sharpness", -1, 0.24, 0.09, 0.05),
     Check("low_contrast", "low_contrast", "contrast", -1, 0.25, 0.14, 0.09),
-    Check("low_texture", "low_contrast", "texture", -1, 0.35, 0.18, 0.12),
+    # Now and then a part is nearly blank.
+    Check("low_texture", "low_contrast", "texture", -1, 0.35, 0.18, 0.12, margin_deviations=2.5),
 )
 
 
@@ -56,15 +60,22 @@ class Limit(NamedTuple):
 
 
 def limits_of(look: Look, model_limits: Mapping[str, float]) -> list[Limit]:
-    return [_limit(check, look.figures[check.figure], model_limits.get(check.name)) for check in CHECKS]
+    return [_limit(check, look, model_limits.get(check.name)) for check in CHECKS]
 
 
-def _limit(check: Check, sound: Spread, model_factor: float | None) -> Limit:
+def _limit(check: Check, look: Look, model_factor: float | None) -> Limit:
+    sound = look.figures[check.figure]
     edge = abs(math.log((sound.low if check.direction < 0 else sound.high) / sound.typical))
+    edge += max(0.0, _reach(_ENOUGH_PICTURES) - _reach(look.pictures)) * sound.deviation
     allowed = check.usual
     if model_factor is not None:
         allowed = max(check.least, min(allowed, check.direction * math.log(model_factor)))
     window = max(allowed, edge + _WINDOW_MARGIN)
-    frame = max(window, edge + _FRAME_MARGIN_DEVIATIONS * sound.deviation)
+    frame = max(window, edge + check.margin_deviations * sound.deviation)
     warning = max(check.least_warning, allowed / 2, edge)
     return Limit(check, sound.typical, edge, warning, window, frame)
+
+
+def _reach(pictures: int) -> float:
+    """How many deviations out the furthest of so many pictures is likely to be."""
+    return NormalDist().inv_cdf(pictures / (pictures + 1))

@@ -48,8 +48,10 @@ class Look:
     hidden_limit: float  # the share of the cells that one picture may hide
 
     def __post_init__(self) -> None:
-        if set(self.figures) != set(FIGURES):
-            raise ValueError(f"figures should be {', '.join(FIGURES)}")
+        if set(self.figures) != set(FIGURES) or self.pictures < 1:
+            raise ValueError(f"pictures should be 1 or more, and figures should be {', '.join(FIGURES)}")
+        if not (self.shadows > 0 and 0 <= self.hidden_limit <= 1):
+            raise ValueError("shadows should be above 0, and hidden_limit from 0 to 1")
         _require_bytes(self.cell_detail, CELLS)
         _require_bytes(self.cell_hidden, CELLS)
 

@@ -76,10 +76,11 @@ class Sight:
     def collect(self, for_s: float) -> dict[str, Any]:
         """For `pin`: above 0, start to gather thumbnails. Each call hands over those that have come."""
         taken, self._thumbnails = self._thumbnails, []
+        region = self._config.region or (0, 0, self._config.width, self._config.height)
         if for_s > 0:
-            config, taken = self._config, []
-            self._tell(CollectPictures(config.region or (0, 0, config.width, config.height), for_s))
-        return {"thumbnails": [[each.width, pack(each.levels)] for each in taken]}
+            taken = []
+            self._tell(CollectPictures(region, for_s))
+        return {"region": region, "thumbnails": [[each.width, pack(each.levels)] for each in taken]}
 
     def hear(self, news: SightNews) -> None:
         if isinstance(news, Thumbnail):

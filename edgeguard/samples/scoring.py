@@ -1,0 +1,41 @@
+"""How well a model does on the samples. Pure."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from edgeguard.samples.listing import Sample
+from edgeguard.samples.messages import Outcome
+
+THRESHOLDS = (0.05, 0.1, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_Z_95 = 1.959964
+
+
+class Score(NamedTuple):
+    good: int
+    bad: int
+    escapes: list[Path]
+    false_rejects: list[Path]
+
+
+def score(samples: Sequence[Sample], outcomes: Sequence[Outcome], column: int = 0) -> Score:
+    """`column` is a threshold's place, where the outcomes are by threshold."""
+    judged = [(sample, outcome.detected[column]) for sample, outcome in zip(samples, outcomes, strict=True)]
+    good = sum(bool(sample.is_good) for sample in samples)
+    return Score(
+        good,
+        len(samples) - good,
+        [sample.path for sample, detected in judged if not sample.is_good and not detected],
+        [sample.path for sample, detected in judged if sample.is_good and detected],
+    )
+
+
+def interval(count: int, total: int) -> tuple[float, float] | None:
+    """Wilson's 95% interval for the true share, which stays honest at a count of 0."""
+    if total == 0:
+        return None
+    squared = _Z_95**2
+    centre = (count + squared / 2) / (total + squared)
+    reach = _Z_95 * math.sqrt(count * (total - count) / total + squared / 4) / (total + squared)
+    return max(0.0, round(centre - reach, 5)), min(1.0, round(centre + reach, 5))

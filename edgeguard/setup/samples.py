@@ -1,0 +1,56 @@
+"""The doctor's view of the samples: whether they can be used, and what each model costs on them."""
+
+from collections.abc import Iterator
+
+from edgeguard.errors import UserError
+from edgeguard.pinning.revision import Revision
+from edgeguard.samples.inspector import ladder_of
+from edgeguard.samples.prices import measure_price, prices
+from edgeguard.samples.runner import ModelFailedError, NeedsModelError, Runner
+from edgeguard.setup.finding import Finding, fail, ok, warning
+
+_FIX = "Correct the samples. Until then they cannot guard a change of model."
+
+
+def check_samples(product: Revision, runner: Runner) -> Iterator[Finding]:
+    config, problems = product.config, list[str]()
+    for name in config.cameras:
+        try:
+            yield _count(product, name)
+        except UserError as error:
+            problems.append(str(error))
+    for place in range(len(config.models)):
+        try:
+            measure_price(runner, product, place)
+        except (NeedsModelError, ModelFailedError):
+            continue  # The check of the models says why.
+        except UserError as error:
+            problems += str(error).splitlines()
+    yield from (fail(problem, _FIX) for problem in dict.fromkeys(problems))
+    limit, best = (
+        config.playbook.max_escape_share,
+        {config.models[each.models[0]].name for each in config.ladders},
+    )
+    known = prices(product)
+    for model, price in known.items():
+        if limit is not None and price.share > limit and model not in best:
+            message = f"{price.sentence}. That is over max_escape_share ({limit:.0%}), so it is never used."
+            yield warning(message, "Use a better lighter model, or raise playbook.max_escape_share.")
+        else:
+            yield ok(f"{price.sentence}.")
+    if limit is not None and (
+        unknown := [each.name for each in config.models if each.name not in {*known, *best}]
+    ):
+        message = f"max_escape_share cannot be applied to {', '.join(unknown)}, whose escapes are not known."
+        yield warning(message, "Give the camera bad samples, and run `edgeguard pin`.")
+
+
+def _count(product: Revision, name: str) -> Finding:
+    samples = ladder_of(product, name)[0].samples()
+    if not samples:
+        return ok(f"Camera {name} has no samples, so nothing checks that a new model finds its defects.")
+    good = sum(bool(each.is_good) for each in samples)
+    message = f"Camera {name} has {good} good and {len(samples) - good} bad samples."
+    if good == len(samples):
+        return warning(f"{message} A model that misses defects would be accepted.", "Add bad pictures.")
+    return ok(message) if good else warning(f"{message} False rejects are not known.", "Add good/.")

@@ -1,0 +1,93 @@
+"""Gathers thumbnails of a camera's sound pictures: from files, from the camera, or through the service."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgeguard.capture.fitting import Fitter, size_of
+from edgeguard.capture.image_names import list_images
+from edgeguard.capture.images import UnreadableImageError, read_image
+from edgeguard.capture.quality.measuring import Picture, thumbnail
+from edgeguard.capture.quality.reference import LIVE_PICTURES, unpack
+from edgeguard.config.camera import CameraConfig
+from edgeguard.ipc.sight_messages import CollectPictures, Thumbnail
+from edgeguard.modelspec import Region
+from edgeguard.samples.child import SilentError, Subprocess
+
+FEWEST_LIVE_PICTURES = 8
+_MOST_FILES = 200
+_LATEST_FILES = 1000
+_USUAL_WATCH_S = 3.0
+_SLOW_CAMERA_S = 15.0
+_POLL_S = 0.2
+
+# Sends `collect_pictures` for one camera to the running service, with `for_s`.
+Collect = Callable[[float], dict[str, Any]]
+
+
+def region_of(camera: CameraConfig) -> Region:
+    return camera.region or (0, 0, camera.width, camera.height)
+
+
+def from_files(camera: CameraConfig, paths: Sequence[Path]) -> list[Picture]:
+    """Spread over the list. Files that cannot be read, or are of another size, are left out."""
+    fitter, greys = Fitter(camera.bit_depth), []
+    picture = np.empty((camera.height, camera.width, 3), np.uint8)
+    for path in paths[:: -(-len(paths) // _MOST_FILES) or 1]:
+        with suppress(UnreadableImageError, OSError):
+            if size_of(image := read_image(path)) == (camera.width, camera.height):
+                fitter.fit(image, picture)
+                greys.append(thumbnail(picture, region_of(camera)))
+    return greys
+
+
+def from_folder(camera: CameraConfig) -> list[Picture]:
+    """A watched folder is only read, so its images still get their results."""
+    folder = Path(camera.source)
+    with suppress(OSError):
+        names = list_images(folder, subfolders=camera.subfolders)[-_LATEST_FILES:]
+        return from_files(camera, [folder / name for name in names])
+    return []
+
+
+def from_camera(name: str, camera: CameraConfig, watch_s: float | None) -> list[Picture]:
+    def arrivals(child: Subprocess) -> Iterator[Thumbnail | None]:
+        order = CollectPictures(region_of(camera), watch_s or _USUAL_WATCH_S)
+        with suppress(SilentError):
+            opening_s = _USUAL_WATCH_S if camera.triggered else _SLOW_CAMERA_S
+            yield child.ask((camera.request(name), camera.bit_depth, order), max(opening_s, watch_s or 0))
+            while True:
+                yield child.listen(watch_s or _USUAL_WATCH_S)
+
+    with closing(Subprocess("edgeguard.capture.quality.collecting")) as child:
+        return _enough(arrivals(child), camera, watch_s)
+
+
+def from_service(collect: Collect, camera: CameraConfig, watch_s: float | None) -> list[Picture]:
+    def arrivals() -> Iterator[Thumbnail | None]:
+        while True:
+            time.sleep(_POLL_S)
+            yield from (Thumbnail(width, unpack(levels)) for width, levels in collect(0)["thumbnails"])
+            yield None
+
+    is_same_region = tuple(collect(watch_s or _USUAL_WATCH_S).get("region", ())) == region_of(camera)
+    return _enough(arrivals(), camera, watch_s) if is_same_region else []
+
+
+def _enough(
+    arrivals: Iterator[Thumbnail | None], camera: CameraConfig, watch_s: float | None
+) -> list[Picture]:
+    """A slow camera gets more time. A triggered one does not, since no part need come."""
+    began_s, greys = time.monotonic(), list[Picture]()
+    for each in arrivals:
+        if each is not None:
+            greys.append(np.frombuffer(each.levels, np.uint8).reshape(-1, each.width))
+        may_wait = len(greys) < FEWEST_LIVE_PICTURES and not camera.triggered
+        limit_s = max(watch_s or 0, _SLOW_CAMERA_S) if may_wait else (watch_s or _USUAL_WATCH_S) + 2
+        if len(greys) >= LIVE_PICTURES or time.monotonic() - began_s > limit_s:
+            break
+    return greys
