@@ -10,9 +10,13 @@ _SECONDS_PER = {
         "m min mins minute minutes": 60,
         "h hr hrs hour hours": 3600,
         "d day days": 86_400,
+        "w week weeks": 604_800,
     }.items()
     for name in names.split()
 }
+# A longer time means "for ever", and would overflow timers and dates.
+_CENTURY_S = 36_525 * 86_400.0
+_MAX_CHARACTERS = 100
 _BYTES_PER = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12}
 _BYTES_PER |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
 _TERM = re.compile(r"(\d{1,15}(?:\.\d{1,15})?|\.\d{1,15})\s*([a-z]+)\s*")
@@ -20,6 +24,8 @@ _TERM = re.compile(r"(\d{1,15}(?:\.\d{1,15})?|\.\d{1,15})\s*([a-z]+)\s*")
 
 def _parse(value: object, units: dict[str, float], examples: str) -> float:
     text = str(value).strip().lower()
+    if len(text) > _MAX_CHARACTERS:
+        raise ValueError(f"is too long; write it like {examples}")
     if re.fullmatch(r"[\d.]+", text):
         raise ValueError(f"{text} has no unit; write it like {examples}")
     if re.search(r"\d,\d", text):
@@ -34,11 +40,11 @@ def _parse(value: object, units: dict[str, float], examples: str) -> float:
 
 
 def parse_duration_s(value: object) -> float:
-    return _parse(value, _SECONDS_PER, '"60ms", "15s", "3m" or "24h"')
+    return min(_parse(value, _SECONDS_PER, '"60ms", "15s", "3m" or "24h"'), _CENTURY_S)
 
 
 def parse_size_bytes(value: object) -> int:
-    return max(1, round(_parse(value, _BYTES_PER, '"2.5GB" or "300 MiB"')))
+    return min(max(1, round(_parse(value, _BYTES_PER, '"2.5GB" or "300 MiB"'))), 2**62)
 
 
 def _scaled(value: float, steps: tuple[tuple[float, float, str], ...]) -> str:

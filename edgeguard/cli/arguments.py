@@ -1,16 +1,65 @@
 """The arguments that several commands share."""
 
 import argparse
-import re
+import shlex
+import sys
 import time
-from datetime import datetime
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, NoReturn
 
+from edgeguard.cli.times import read_period
+from edgeguard.errors import UserError
 from edgeguard.units import parse_duration_s
 
 
+class _UsageError(Exception):
+    pass
+
+
+class CommandParser(argparse.ArgumentParser):
+    """If the arguments make no sense as they are, it tries them again after the installed service's CONFIG.
+
+    argparse's own optional positionals would take the ACTION of `ctl ACTION KEY=VALUE` for the CONFIG.
+    """
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        given = list(sys.argv[1:] if args is None else args)
+        try:
+            return super().parse_known_args(given, namespace)
+        except _UsageError as error:
+            problem = error
+        takes_config = any(action.dest == "config" for action in self._actions)
+        if (
+            takes_config
+            and not any(each.endswith(".toml") for each in given)
+            and (path := installed_config())
+        ):
+            try:
+                return super().parse_known_args([str(path), *given], namespace)
+            except _UsageError as error:
+                problem = error
+        return super().error(str(problem))
+
+    def error(self, message: str) -> NoReturn:
+        raise _UsageError(message)
+
+
+def installed_config() -> Path | None:
+    from edgeguard.deploy.unit import installed_unit
+
+    with suppress(UserError, ValueError, IndexError):
+        for line in (installed_unit() or "").splitlines():
+            if line.startswith("ExecStart="):
+                words = shlex.split(line)
+                return Path(words[words.index("run") + 1])
+    return None
+
+
 def add_config(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", type=Path, metavar="CONFIG", help="the TOML config file")
+    meaning = "the TOML config file; default: the installed service's, if there is one"
+    parser.add_argument("config", type=Path, metavar="CONFIG", help=meaning)
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +67,28 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def add_time(parser: argparse.ArgumentParser, flag: str, default: str) -> None:
-    forms = '"2026-03-01 14:00" or "14:00" (local time), ISO 8601 with a zone, or "8h" (ago)'
-    parser.add_argument(flag, type=unix_s, metavar="T", help=f"{forms}; default: {default}")
+    """`flag` is --since or --until. Its value becomes a Unix time."""
+    forms = '"2026-03-01 14:00", "14:00" or "yesterday" (local time), ISO 8601 with a zone, or "8h" (ago)'
+    parser.add_argument(flag, action=_Period, metavar="T", help=f"{forms}; default: {default}")
+
+
+class _Period(argparse.Action):
+    """Reads both ends together, because `--since 22:00 --until 06:00` is one night."""
+
+    def __call__(
+        self,
+        parser: Any,
+        namespace: argparse.Namespace,
+        values: str | Sequence[Any] | None,
+        _flag: Any = None,
+    ) -> None:
+        typed = namespace.typed_period = getattr(namespace, "typed_period", {}) | {self.dest: values}
+        try:
+            namespace.since, namespace.until = read_period(
+                typed.get("since"), typed.get("until"), time.time()
+            )
+        except ValueError as error:
+            raise argparse.ArgumentError(self, str(error)) from None
 
 
 def duration_s(text: str) -> float:
@@ -27,29 +96,3 @@ def duration_s(text: str) -> float:
         return parse_duration_s(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def unix_s(text: str) -> float:
-    from dateutil import parser as dates
-
-    text = text.strip()
-    if text.lower() == "now":
-        return time.time()
-    try:
-        return time.time() - parse_duration_s(re.sub(r"(?i)^-|\s*ago$", "", text))
-    except ValueError:
-        pass
-    try:
-        if re.fullmatch(r"[\d.]{1,7}|[\d.]{9,}", text):
-            raise ValueError
-        readings = {
-            dates.parse(text, dayfirst=day_first) for day_first in (False, not re.match(r"\d{4}", text))
-        }
-        moment: datetime = readings.pop()
-        if not readings:
-            return moment.timestamp()
-    except (ValueError, OverflowError):
-        raise argparse.ArgumentTypeError(
-            f'cannot read "{text}"; write "2026-03-01 14:00", "14:00" or "8h"'
-        ) from None
-    raise argparse.ArgumentTypeError(f'"{text}" could be day first or month first; write it like 2026-03-01')

@@ -10,7 +10,7 @@ from typing import Any
 
 from edgeguard.config.locating import Home
 from edgeguard.errors import NoAnswerError, NotRunningError
-from edgeguard.storage.folder import control_socket_path
+from edgeguard.storage.folder import REFUSED, control_socket_path
 
 _ANSWER_WITHIN_S = 5.0
 
@@ -23,8 +23,12 @@ def stream(home: Home, request: str, timeout_s: float | None = None, **fields: o
             with control_socket_path(home.state_dir) as path:
                 link.connect(str(path))
             link.sendall(json.dumps({"request": request, "who": _user(), **fields}).encode() + b"\n")
-            yield from (line.rstrip("\n") for line in link.makefile(encoding="utf-8") if line.endswith("\n"))
-    except (FileNotFoundError, NotADirectoryError, ConnectionError):
+            for line in link.makefile(encoding="utf-8"):
+                if line.startswith(f'{{"{REFUSED}"'):
+                    raise NoAnswerError(f"the service is running, but {json.loads(line)[REFUSED]}")
+                if line.endswith("\n"):
+                    yield line.rstrip("\n")
+    except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
         raise NotRunningError(f"the service is not running for {where}") from None
     except PermissionError:
         raise NoAnswerError(f"only the service's user and group may ask {where}; try sudo") from None

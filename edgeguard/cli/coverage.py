@@ -3,21 +3,27 @@
 import argparse
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from edgeguard.cli import arguments, client
 from edgeguard.cli.text import local_time, say
+from edgeguard.config.loading import load_config
 from edgeguard.config.locating import locate
 from edgeguard.errors import NotRunningError, UserError
-from edgeguard.reporting.coverage import coverage_message
+from edgeguard.reporting.coverage import CoverageTotals, period_message
+from edgeguard.samples.prices import lighter_model_cost
 from edgeguard.sentences.because import SENTENCES as BECAUSE
-from edgeguard.storage.coverage import stretches
+from edgeguard.storage.coverage import count_crashes, periods
 from edgeguard.storage.database import reading
-from edgeguard.storage.records import read_cameras, read_runs
+from edgeguard.storage.records import read_cameras, read_runs, read_spans
 from edgeguard.units import format_duration
 
 _DEFAULT_SPAN_S = 24 * 3600
+_ROWS_IN_MEMORY_BYTES = 2**20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,38 +49,69 @@ def run(args: argparse.Namespace) -> int:
                 (started_s for started_s, _ in read_runs(database) if started_s < until_s), default=0
             )
             since_s = max(until_s - _DEFAULT_SPAN_S, first_s)
+        runs, is_running = read_runs(database), bool(stored_until_s)
         for camera in dict.fromkeys(
             [*home.cameras, *stored_until_s, *read_cameras(database, since_s, until_s)]
         ):
             end_s = max(since_s, min(until_s, stored_until_s.get(camera, until_s)))
-            found = stretches(database, camera, since_s, end_s, is_running=bool(stored_until_s))
-            message = coverage_message(home.device, camera, since_s, end_s, found)
-            if args.json:
-                print(json.dumps(message, ensure_ascii=False))
-            else:
-                for line in _lines(message):
-                    say(line)
+            spans, totals = read_spans(database, camera, since_s, end_s), CoverageTotals()
+            # The totals are printed first. A long list waits on disk meanwhile, so that memory stays flat.
+            with SpooledTemporaryFile(_ROWS_IN_MEMORY_BYTES, "w+", encoding="utf-8") as rows:
+                for period in periods(spans, runs, since_s, end_s, is_running=is_running):
+                    totals.add(period)
+                    rows.write(json.dumps(period_message(period), ensure_ascii=False) + "\n")
+                rows.seek(0)
+                message = totals.message(home.device, camera, since_s, end_s)
+                crashes = count_crashes(runs, since_s, end_s, is_running=is_running)
+                message["notes"] = list(_notes(args.config, totals, crashes))
+                (_print_json if args.json else _print_text)(message, rows)
     return 0
 
 
-def _lines(message: dict[str, Any]) -> Iterator[str]:
+def _notes(config_path: Path, totals: CoverageTotals, crashes: int) -> Iterator[str]:
+    """What the counts do not show."""
+    yield from filter(
+        None, (lighter_model_cost(config_path, model) for model in sorted(totals.lighter_models))
+    )
+    if crashes and _has_a_station(config_path):
+        times = "once" if crashes == 1 else f"{crashes} times"
+        yield (
+            f"edgeguard ended {times} by a crash or a power cut. "
+            "The records of the parts in the second before that may be lost."
+        )
+
+
+def _has_a_station(config_path: Path) -> bool:
+    with suppress(UserError):
+        return load_config(config_path, needs_secrets=False).config.station is not None
+    return False
+
+
+def _print_json(message: dict[str, Any], rows: Iterable[str]) -> None:
+    print(json.dumps(message, ensure_ascii=False).removesuffix("}"), end=', "stretches": [')
+    for number, row in enumerate(rows):
+        print(", " if number else "", row.rstrip("\n"), sep="", end="")
+    print("]}")
+
+
+def _print_text(message: dict[str, Any], rows: Iterable[str]) -> None:
     since, until = local_time(message["since"]), local_time(message["until"])
-    yield f"Camera {message['camera']}, {since} to {until} (local time)"
-    yield (
+    say(f"Camera {message['camera']}, {since} to {until} (local time)")
+    say(
         f"  {message['frames_captured']} frames: {message['frames_inspected']} inspected "
         f"({message['frames_by_lighter_model']} by a lighter model), {message['frames_missed']} missed"
     )
-    for stretch in message["stretches"]:
-        times = f"{local_time(stretch['from_ts'])}  {format_duration(stretch['duration_s']):>8}"
-        yield f"  {times}  {_describe(stretch)}"
+    for period in map(json.loads, rows):
+        times = f"{local_time(period['from_ts'])}  {format_duration(period['duration_s']):>8}"
+        say(f"  {times}  {_describe(period)}")
+    for note in message["notes"]:
+        say(f"  Note: {note}")
 
 
-def _describe(stretch: dict[str, Any]) -> str:
-    inspected = ", ".join(f"{count} frames by {model}" for model, count in stretch["inspected"].items())
-    missed = ", ".join(
-        f"{count} frames ({BECAUSE.get(why, why)})" for why, count in stretch["missed"].items()
-    )
-    because = BECAUSE.get(stretch["reason"], stretch["reason"])
+def _describe(period: dict[str, Any]) -> str:
+    inspected = ", ".join(f"{count} frames by {model}" for model, count in period["inspected"].items())
+    missed = ", ".join(f"{count} frames ({BECAUSE.get(why, why)})" for why, count in period["missed"].items())
+    because = BECAUSE.get(period["reason"], period["reason"])
     words = {
         "inspected": f"inspected: {inspected}",
         "lighter_model": f"LIGHTER MODEL: {inspected}",
@@ -84,4 +121,4 @@ def _describe(stretch: dict[str, Any]) -> str:
         "blind": f"NOT INSPECTED: {because}",
         "unknown": f"UNKNOWN: {because}",
     }
-    return words[stretch["verdict"]]
+    return words[period["verdict"]]

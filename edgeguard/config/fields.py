@@ -109,7 +109,9 @@ def _topic_prefix(text: str) -> str:
 def _width_and_height(value: object) -> object:
     if isinstance(value, int):
         return (value, value)
-    if isinstance(value, str) and (match := re.fullmatch(r"\s*(\d+)\s*(?:[xX×]\s*(\d+)\s*)?", value)):
+    if isinstance(value, str) and (
+        match := re.fullmatch(r"(\d{1,9})\s*(?:[xX×]\s*(\d{1,9}))?", value.strip())
+    ):
         return (int(match[1]), int(match[2] or match[1]))
     if isinstance(value, list) and len(value) == 2:
         return tuple(value)

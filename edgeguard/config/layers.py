@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +21,10 @@ else:
 MAX_FILE_BYTES = 128 * 1024
 MAX_LAYERS = 4
 MAX_NESTING = 32
-_MAX_LINES_TRIED = 70
+_MAX_NUMBER_BITS = 256
+_MAX_LINES_TRIED = 24
+# tomllib's time and memory grow with the square of the number of parts in a dotted key.
+_VERY_DOTTED_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){64}""")
 
 KeyPath = Sequence[str | int]
 
@@ -42,14 +45,25 @@ class Layer:
         key = (*self.prefix, *key)
         lines, word = self.text.split("\n"), next(part for part in reversed(key) if isinstance(part, str))
         numbers = [n for n, line in enumerate(lines, 1) if word in line and not line.lstrip().startswith("#")]
-        for number in numbers[:_MAX_LINES_TRIED]:
-            line = lines[number - 1]
-            # The second form stands in for a value that goes on over more lines.
-            for last in (line, f"{line.partition('=')[0]}= 0"):
-                with suppress(ValueError):
-                    if value_at(tomllib.loads("\n".join([*lines[: number - 1], last, ""])), key) is not None:
-                        return number
-        return None
+        found = None
+        for _ in range(_MAX_LINES_TRIED):
+            if not numbers:
+                break
+            number = numbers.pop(middle := len(numbers) // 2)
+            if holds := _holds(lines[:number], key):
+                found, numbers = number, numbers[:middle]
+            elif holds is not None:
+                numbers = numbers[middle:]
+        return found
+
+
+def _holds(lines: list[str], key: KeyPath) -> bool | None:
+    """None if the lines are not whole TOML."""
+    # The second form stands in for a value that goes on over more lines.
+    for last in (lines[-1], f"{lines[-1].partition('=')[0]}= 0"):
+        with suppress(ValueError):
+            return value_at(tomllib.loads("\n".join([*lines[:-1], last, ""])), key) is not None
+    return None
 
 
 def value_at(tables: Any, key: KeyPath) -> Any:
@@ -75,15 +89,36 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
 
 
 def parse_toml(path: Path, text: str) -> dict[str, Any]:
+    if _VERY_DOTTED_KEY.search(text):
+        raise UserError(f"{path}: is nested too deeply")
     try:
         tables: dict[str, Any] = tomllib.loads(text)
-    except ValueError as error:
+    except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path}: not valid TOML: {error}{_lookalike(text, str(error))}") from None
+    except ValueError:  # Python refuses to read a number of thousands of digits.
+        raise UserError(f"{path}: holds a number that is too large") from None
     except RecursionError:
         raise UserError(f"{path}: is nested too deeply") from None
-    if _is_deeper_than(MAX_NESTING, tables):  # `options` goes whole to children and into stored revisions
+    if is_deeper_than(MAX_NESTING, tables):  # `options` goes whole to children and into stored revisions
         raise UserError(f"{path}: is nested too deeply")
+    if key := next(_huge_numbers(tables, ()), None):
+        line = Layer(path, text, tables).line_of(key)
+        where = f"{path}, line {line}" if line else path
+        raise UserError(f"{where}: {dotted(key)}: the number is too large")
     return tables
+
+
+def dotted(key: KeyPath) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).removeprefix(".")
+
+
+def _huge_numbers(value: object, key: tuple[str | int, ...]) -> Iterator[KeyPath]:
+    """A float cannot hold them, and Python refuses even to print the largest."""
+    if isinstance(value, dict | list):
+        for part, member in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _huge_numbers(member, (*key, part))
+    elif isinstance(value, int) and value.bit_length() > _MAX_NUMBER_BITS:
+        yield key
 
 
 def _lookalike(text: str, error: str) -> str:
@@ -95,11 +130,11 @@ def _lookalike(text: str, error: str) -> str:
     return f"; the character there is {unicodedata.name(found, 'invisible')}, so type it again in plain ASCII"
 
 
-def _is_deeper_than(levels: int, value: object) -> bool:
+def is_deeper_than(levels: int, value: object) -> bool:
     if not isinstance(value, dict | list):
         return False
     members = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(_is_deeper_than(levels - 1, member) for member in members)
+    return levels == 0 or any(is_deeper_than(levels - 1, member) for member in members)
 
 
 def beside(file: Path, stated: str) -> Path:

@@ -1,6 +1,7 @@
 """Reads a config, and says where and why it is wrong."""
 
 import difflib
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from edgeguard.config.fields import LoadContext, Table
 from edgeguard.config.layers import KeyPath, Layer, merge, read_layers, read_text, value_at
+from edgeguard.config.layers import dotted as dotted
 from edgeguard.config.outline import subtables, tables
 from edgeguard.config.products import PRODUCT_TABLES, product_names, tables_for, with_product
 from edgeguard.config.schema import Config
@@ -17,13 +19,20 @@ from edgeguard.errors import UserError
 
 _MAX_PROBLEMS_SHOWN = 10
 _TYPE_WORDS = {
-    "int_type": "a whole number, without quotes",
-    "float_type": "a number, without quotes",
-    "bool_type": "true or false, without quotes",
-    "string_type": "text, in quotes",
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "bool_type": "true or false",
+    "string_type": "text",
     "list_type": "a list",
     "dict_type": "a table",
     "model_type": "a table",
+    "tuple_type": "a list",
+}
+# By the kind of error: the quoted text that would be right without its quotes.
+_RIGHT_WITHOUT_QUOTES = {
+    "int_type": re.compile(r"[+-]?\d+"),
+    "float_type": re.compile(r"[+-]?\d+(\.\d+)?"),
+    "bool_type": re.compile(r"(?i)true|false"),
 }
 
 
@@ -79,12 +88,8 @@ def _validate(layers: Sequence[Layer], product: str | None, context: LoadContext
         # A typo makes one key unknown and another missing; the unknown one says more.
         found = sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
         stack = with_product(layers, product)
-        problems = [_problem(stack, each["loc"], _cause(each)) for each in found[:_MAX_PROBLEMS_SHOWN]]
+        problems = [_problem(stack, each["loc"], _cause(each, stack)) for each in found[:_MAX_PROBLEMS_SHOWN]]
         raise UserError("\n".join(problems)) from None
-
-
-def dotted(key: KeyPath) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).removeprefix(".")
 
 
 def origin(layers: Sequence[Layer], key: KeyPath) -> str | None:
@@ -105,29 +110,51 @@ def _problem(layers: Sequence[Layer], key: KeyPath, cause: str) -> str:
     return f"{next(nearest, layers[0].path)}: {dotted([*prefix, *key])}: {cause}"
 
 
-def _cause(error: ErrorDetails) -> str:
+def _cause(error: ErrorDetails, layers: Sequence[Layer]) -> str:
     kind, key = error["type"], error["loc"]
     if kind == "extra_forbidden" and key[0] == "products":
         return f"unknown key; a product has a number, and may change {', '.join(PRODUCT_TABLES)}"
     if kind == "extra_forbidden":
-        return f"unknown key; {_hint(key)}"
+        return f"unknown key; {_hint(key, layers)}"
     if kind == "missing":
         return "is required"
-    if kind == "list_type" and key == ("models",):
+    if kind == "list_type" and key == ("models",) and isinstance(error["input"], dict):
         return "each model is a [[models]] table, with double brackets"
     if kind == "model_type" and len(key) == 2 and key[0] == "cameras":
         return "each camera is a table with a name, such as [cameras.top]"
     if kind in _TYPE_WORDS:
-        return f"should be {_TYPE_WORDS[kind]}"
+        return f"should be {_TYPE_WORDS[kind]}{_type_hint(kind, error['input'])}"
     return error["msg"].removeprefix("Value error, ").removeprefix("Input ")
 
 
-def _hint(key: KeyPath) -> str:
-    name, valid = str(key[-1]).lower(), _keys_of_table(key[:-1])
+def _type_hint(kind: str, value: object) -> str:
+    if isinstance(value, dict | list):
+        return f", not a {'table' if isinstance(value, dict) else 'list'}"
+    if kind in _RIGHT_WITHOUT_QUOTES and isinstance(value, str):
+        return ", without quotes" if _RIGHT_WITHOUT_QUOTES[kind].fullmatch(value.strip()) else ""
+    if kind == "list_type":
+        return ", in square brackets"
+    return ", in quotes" if kind == "string_type" else ""
+
+
+def _hint(key: KeyPath, layers: Sequence[Layer]) -> str:
+    name, valid = str(key[-1]).lower()[:100], _keys_of_table(key[:-1])
+    # A key that the file has already cannot be the one that was meant, unless it is a list of tables.
+    unused = [
+        each for each in valid if each in ("cameras", "models") or not layers[0].states((*key[:-1], each))
+    ]
     homes = [header for header, table in tables() if name in _keys(table)]
     # A real key under the wrong header is more likely that than a typo, unless the typo is a near one.
-    if nearest := difflib.get_close_matches(name, valid, n=1, cutoff=0.8 if homes else 0.5):
+    if nearest := difflib.get_close_matches(name, unused, n=1, cutoff=0.8 if homes else 0.72):
         return f'did you mean "{nearest[0]}"?'
+    # The same letters in another order, or the same word with more or less around it.
+    alike = [
+        each
+        for each in unused
+        if sorted(each) == sorted(name) or name in each.split("_") or each in name.split("_")
+    ]
+    if len(alike) == 1 and not homes:
+        return f'did you mean "{alike[0]}"?'
     if homes:
         return f"it belongs {' or '.join(f'under {header}' if header else 'at the top' for header in homes)}"
     return f"use {', '.join(valid)}"

@@ -1,5 +1,6 @@
 """Finds a device's state folder even when its config is broken, which is when it is needed most."""
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +11,7 @@ from edgeguard.config.loading import load_config
 from edgeguard.config.schema import default_state_dir
 from edgeguard.errors import UserError
 
-_DEVICE_KEY = re.compile(r"(?m)^\s*(?:device\.)?(id|state_dir|product|extends)\s*=.*$")
+_DEVICE_KEY = re.compile(r"(?m)^[ \t]*(?:device\.)?(id|state_dir|product|extends)[ \t]*=.*$")
 
 
 class Home(NamedTuple):
@@ -26,7 +27,7 @@ def locate(path: Path) -> Home:
         config = load_config(path, needs_secrets=False).config
     except UserError:
         home = _salvage(path)
-        if home is None or not home.state_dir.is_dir():
+        if home is None or not os.path.isdir(home.state_dir):  # noqa: PTH112 - Path's may raise
             raise
         return home
     return Home(config.device.id, config.state_dir, config.device.product, tuple(config.cameras))

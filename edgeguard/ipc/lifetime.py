@@ -1,6 +1,7 @@
 """What the kernel should know about a child's life."""
 
 import ctypes
+import fcntl
 import os
 import signal
 from contextlib import suppress
@@ -14,6 +15,20 @@ _prctl = ctypes.CDLL(None).prctl
 def die_with_parent() -> None:
     """Have the kernel kill this process, even hung or stopped, when the thread that started it ends."""
     _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
+def kill_group_with_us(group: int) -> tuple[int, int]:
+    """Have the kernel kill a process group when this process ends, or closes the descriptors that it gets.
+
+    `die_with_parent` does not pass to a child's own children. But when one end of a pipe is closed, the
+    kernel signals the owner of the other. Either may be closed first, so the group owns both.
+    """
+    ends = os.pipe()
+    for end in ends:
+        fcntl.fcntl(end, fcntl.F_SETOWN, -group)
+        fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
+    return ends
 
 
 def allow_profiling() -> None:

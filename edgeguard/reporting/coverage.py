@@ -2,44 +2,56 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any, get_args
 
 from edgeguard.reporting.messages import iso_utc
-from edgeguard.storage.coverage import Stretch, Verdict
+from edgeguard.storage.coverage import Period, Verdict
 
 
-def coverage_message(
-    device: str, camera: str, since_s: float, until_s: float, stretches: Sequence[Stretch]
-) -> dict[str, Any]:
-    inspected = sum((stretch.inspected for stretch in stretches), Counter[str]())
-    missed = sum((stretch.missed for stretch in stretches), Counter[str]())
+class CoverageTotals:
+    """Adds periods up one by one, so that a year takes no more memory than an hour."""
+
+    def __init__(self) -> None:
+        self._inspected: Counter[str] = Counter()
+        self._missed: Counter[str] = Counter()
+        self._lighter = 0
+        self._duration_s = dict.fromkeys(get_args(Verdict), 0.0)
+        self.lighter_models: set[str] = set()
+
+    def add(self, period: Period) -> None:
+        self._inspected.update(period.inspected)
+        self._missed.update(period.missed)
+        self._lighter += period.lighter
+        self._duration_s[period.verdict] += period.to_s - period.from_s
+        if period.lighter and len(period.inspected) == 1:
+            self.lighter_models.update(period.inspected)
+
+    def message(self, device: str, camera: str, since_s: float, until_s: float) -> dict[str, Any]:
+        """All but `notes` and `stretches`."""
+        return {
+            "device": device,
+            "ts": iso_utc(time.time()),
+            "camera": camera,
+            "since": iso_utc(since_s),
+            "until": iso_utc(until_s),
+            "frames_captured": self._inspected.total() + self._missed.total(),
+            "frames_inspected": self._inspected.total(),
+            "frames_missed": self._missed.total(),
+            "frames_by_lighter_model": self._lighter,
+            "inspected": dict(self._inspected),
+            "missed": dict(self._missed),
+            "duration_s": {verdict: round(seconds, 3) for verdict, seconds in self._duration_s.items()},
+        }
+
+
+def period_message(period: Period) -> dict[str, Any]:
+    """One of `stretches`."""
     return {
-        "device": device,
-        "ts": iso_utc(time.time()),
-        "camera": camera,
-        "since": iso_utc(since_s),
-        "until": iso_utc(until_s),
-        "frames_captured": inspected.total() + missed.total(),
-        "frames_inspected": inspected.total(),
-        "frames_missed": missed.total(),
-        "frames_by_lighter_model": sum(stretch.lighter for stretch in stretches),
-        "inspected": dict(inspected),
-        "missed": dict(missed),
-        "duration_s": {
-            verdict: round(sum(each.to_s - each.from_s for each in stretches if each.verdict == verdict), 3)
-            for verdict in get_args(Verdict)
-        },
-        "stretches": [
-            {
-                "verdict": stretch.verdict,
-                "reason": stretch.reason,
-                "from_ts": iso_utc(stretch.from_s),
-                "to_ts": iso_utc(stretch.to_s),
-                "duration_s": round(stretch.to_s - stretch.from_s, 3),
-                "inspected": dict(stretch.inspected),
-                "missed": dict(stretch.missed),
-            }
-            for stretch in stretches
-        ],
+        "verdict": period.verdict,
+        "reason": period.reason,
+        "from_ts": iso_utc(period.from_s),
+        "to_ts": iso_utc(period.to_s),
+        "duration_s": round(period.to_s - period.from_s, 3),
+        "inspected": dict(period.inspected),
+        "missed": dict(period.missed),
     }

@@ -60,6 +60,15 @@ def periods(
         yield last
 
 
+def count_crashes(runs: Sequence[Run], since_s: float, until_s: float, *, is_running: bool) -> int:
+    """Runs that did not stop cleanly, and that may have ended between these times."""
+    next_starts = [started_s for started_s, _ in runs[1:]] + ([] if is_running else [float("inf")])
+    return sum(
+        stopped_s is None and started_s < until_s and next_s > since_s
+        for (started_s, stopped_s), next_s in zip(runs, next_starts, strict=False)
+    )
+
+
 def _unmerged(
     spans: Iterable[Span], down: deque[tuple[float, float]], since_s: float, until_s: float
 ) -> Iterator[Period]:

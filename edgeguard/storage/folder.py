@@ -11,6 +11,9 @@ from pathlib import Path
 
 from edgeguard.errors import UserError
 
+SOCKET_NAME = "control.sock"
+# The only key of an answer on that socket, if the service will not take the request. Its value says why.
+REFUSED = "request_refused"
 _FLOCK = struct.Struct("hhqqi4x")  # The kernel's `struct flock`: type, whence, start, length and pid.
 
 
@@ -63,6 +66,6 @@ def control_socket_path(state_dir: Path) -> Iterator[Path]:
     """A socket's path may have 107 bytes at most, so it is reached through a descriptor of the folder."""
     folder = os.open(state_dir, os.O_PATH | os.O_DIRECTORY)
     try:
-        yield Path(f"/proc/self/fd/{folder}/control.sock")
+        yield Path(f"/proc/self/fd/{folder}/{SOCKET_NAME}")
     finally:
         os.close(folder)

@@ -15,6 +15,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from edgeguard.ipc.lifetime import kill_group_with_us
+from edgeguard.rate_limit import RateLimit
 from edgeguard.redaction import redact
 
 log = logging.getLogger(__name__)
@@ -56,9 +58,10 @@ class Child:
         assert self._process.stdout is not None
         self._output = self._process.stdout
         self.pid = self._process.pid
+        self._lifeline = kill_group_with_us(self.pid)
         self.last_lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self._received, self._unsent, self._unfinished_line = bytearray(), bytearray(), b""
-        self._log_allowance = (0.0, 0)  # until when, how many lines
+        self._logged_lines, self._logged_drops = RateLimit(_LOGGED_LINES_A_MINUTE, 60), RateLimit(1, 60)
         self._link.setblocking(False)
         os.set_blocking(self._output.fileno(), False)
         self._loop.add_reader(self._link, self._read_messages)
@@ -129,12 +132,10 @@ class Child:
             self._log(self.last_lines[-1])
 
     def _log(self, line: str) -> None:
-        until_s, left = self._log_allowance
-        if time.monotonic() > until_s:
-            until_s, left = time.monotonic() + 60, _LOGGED_LINES_A_MINUTE
-        self._log_allowance = (until_s, left - 1)
-        if left >= 0:
-            log.info("%s: %s", self._name, line if left else "(more output is dropped for up to a minute)")
+        if self._logged_lines.take(now_s := time.monotonic()):
+            log.info("%s: %s", self._name, line)
+        elif self._logged_drops.take(now_s):
+            log.info("%s: (more output is dropped for up to a minute)", self._name)
 
     def _await_exit(self) -> None:
         os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
@@ -153,6 +154,8 @@ class Child:
         for end in (self._link, self._output):
             self._loop.remove_reader(end)
             end.close()
+        for descriptor in self._lifeline:
+            os.close(descriptor)
         self._on_exit(_describe_exit(code))
 
 
