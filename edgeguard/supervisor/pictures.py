@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from edgeguard.capture.quality.files import picture_path
 from edgeguard.config.schema import Config
 from edgeguard.errors import UserError
 from edgeguard.ipc.picture_messages import Encoded, EncodePicture, KeepPicture, ShowPicture
@@ -70,6 +71,24 @@ class Pictures:
         if (jpeg := (await encoded).jpeg) is None:
             raise UserError(say("pictures.not_encoded"))
         return {**facts, "jpeg_base64": base64.b64encode(jpeg).decode()}
+
+    async def of_camera(
+        self, camera: str | None, kind: Literal["reference", "drift"]
+    ) -> tuple[str, dict[str, Any]]:
+        """The sentence and the data of a reply."""
+        if (camera := camera or next(iter(self.config.cameras))) not in self.config.cameras:
+            raise UserError(say("pictures.no_such_camera", cameras=", ".join(self.config.cameras)))
+        shown = await self.stored(picture_path(self.config, camera, kind))
+        if kind == "reference":
+            found, missing = (
+                say("pictures.reference", camera=camera),
+                say("pictures.no_reference", camera=camera),
+            )
+        else:
+            found, missing = say("pictures.drift", camera=camera), say("pictures.no_drift", camera=camera)
+        if shown is None:
+            raise UserError(missing)
+        return found, {"camera": camera, "seq": None, "model": None, "detections": [], **shown}
 
     async def stored(self, path: Path) -> dict[str, Any] | None:
         """A picture's file, for a reply. None if it is gone."""

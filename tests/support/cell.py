@@ -21,10 +21,11 @@ def _free_udp_port():
 
 
 class Cell:
-    def __init__(self, device, cameras=("top", "side"), window=("-15ms", "30ms"), **tables):
+    def __init__(self, device, cameras=("top", "side"), window=("-15ms", "30ms"), device_keys=(), **tables):
         self.device, self.port, self.plc = device, free_port(), None
         self.camera_ports = {name: _free_udp_port() for name in cameras}
         defaults = {
+            "device": dict(device_keys),
             "cameras": {name: self._camera(name, window) for name in cameras},
             "models": [conveyor_model("heavy", delay_ms=5)],
             "station": {"parts_by": "trigger", "deadline": "200ms"},

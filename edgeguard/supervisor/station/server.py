@@ -40,7 +40,7 @@ class ModbusServer:
         self.loop = asyncio.get_running_loop()
         self.clients: list[_Client] = []
         family = socket.AF_INET6 if ":" in config.address[0] else socket.AF_INET
-        self._socket = socket.create_server(config.address, family=family, backlog=_MOST_CLIENTS)
+        self._socket = socket.create_server(config.address, family=family, backlog=128)
         self._socket.setblocking(False)
         with suppress(OSError):
             self._socket.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
