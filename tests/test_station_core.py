@@ -50,13 +50,16 @@ def simulate(parts_by, seed):
         if parts_by == "trigger" or seen != ["spoiled", "spoiled"]:
             is_good = all(each is CLEAR for each in seen)
             expected[name] = "fail" if SCRATCH in seen else "pass" if is_good else "not_inspected"
-    while steps:
-        while (due_s := bench.core.next_due_s) is not None and due_s <= steps[0][0]:
-            bench.core.expire(due_s)
-        heapq.heappop(steps)[2]()
-    while (due_s := bench.core.next_due_s) is not None:
-        bench.core.expire(due_s)
+    at(1000, lambda: None)
+    play(bench.core, steps)
     return bench, expected
+
+
+def play(core, steps):
+    while steps:
+        while (due_s := core.next_due_s) is not None and due_s <= steps[0][0]:
+            core.expire(due_s)
+        heapq.heappop(steps)[2]()
 
 
 @pytest.mark.parametrize("parts_by", ["name", "trigger", "frame"])
