@@ -4,7 +4,7 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +57,9 @@ class Camera(ABC):
     is_recording: bool = False
     # True where another size is another part of the sensor, which scaling cannot put right.
     crops: bool = False
+    # Set by edgeguard. It gives the BGR array that the next frame will be copied to, or None. A camera that
+    # writes a picture of that shape there, and yields that array, saves the copy.
+    next_buffer: "Callable[[], NDArray[Any] | None] | None" = None
 
     @abstractmethod
     def frames(self) -> Iterator[Frame | None]:

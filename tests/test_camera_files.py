@@ -4,20 +4,18 @@ import tracemalloc
 from contextlib import closing
 
 import av
-import cv2
 import numpy as np
 import pytest
 
 from edgeguard.capture.fitting import Fitter
 from edgeguard.capture.picture import PictureCheck
 from edgeguard.capture.probe import probe
-from edgeguard.capture.sources.folder import FolderCamera, _is_cut_jpeg
+from edgeguard.capture.sources.folder import FolderCamera
 from edgeguard.capture.sources.stream import StreamCamera
 from edgeguard.errors import UserError
 from edgeguard.ipc.camera_messages import PictureLimits
-from support.camera_plugins import camera_table, echoing, encoded, pixel_of, request_for
+from support.camera_plugins import camera_table, encoded, request_for
 from support.rtsp import H264, ffmpeg, make_clip
-from support.waiting import wait_for
 
 
 def counts(device, camera):
@@ -44,51 +42,6 @@ def test_a_file_ends_or_loops_and_a_recording_is_never_frozen_or_slow(device):
     assert len(device.events("camera_lost")) == 1 and not device.missed()
     libraries = [" ".join(each.path for each in child.memory_maps()) for child in device.capture_processes()]
     assert {("/av/" in each, "/cv2/" in each) for each in libraries} == {(True, False), (False, True)}
-
-
-def test_a_watched_folder_inspects_each_image_once_and_whole(device):
-    (inbox := device.folder / "收件 箱").mkdir()
-    (inbox / "a folder.png").mkdir()
-    for number in range(500):
-        (inbox / f"{number}.png").write_bytes(encoded(100))
-    device.start(
-        cameras={"top": camera_table(inbox)}, models=echoing(device), inference={"max_frame_age": "500ms"}
-    )
-    wait_for(
-        lambda: counts(device, "top")["frames_captured"] == 500 == counts(device, "top")["frames_inspected"]
-    )
-
-    noise = np.random.default_rng(0).integers(0, 255, (180, 320, 3), np.uint8)
-    jpeg = cv2.imencode(".jpg", noise)[1].tobytes()
-    with (inbox / "半.JPG").open("wb", buffering=0) as file:
-        file.write(jpeg[: len(jpeg) // 2])
-        (inbox / "晶圆 1.png").write_bytes(encoded(77))
-        wait_for(lambda: device.results[-1:] and device.results[-1]["frame_name"] == "晶圆 1.png")
-        file.write(jpeg[len(jpeg) // 2 :])
-    (inbox / "broken.png").write_bytes(b"not a picture")
-    wait_for(lambda: device.missed())
-
-    inbox.rename(away := device.folder / "away")
-    device.wait_event("camera_lost")
-    away.rename(inbox)
-    device.wait_event("camera_back")
-    (inbox / "last.png").write_bytes(encoded(5))
-    wait_for(lambda: device.results[-1]["frame_name"] == "last.png")
-    late = [result for result in device.results if result["seq"] >= 500]
-    assert [(result["frame_name"], result["reason"]) for result in late] == [
-        ("晶圆 1.png", None),
-        ("半.JPG", None),
-        ("broken.png", "unreadable"),
-        ("last.png", None),
-    ]
-    assert pixel_of(late[0]) == 77
-
-
-def test_half_a_jpeg_is_known_even_with_a_thumbnail():
-    jpeg, thumbnail = encoded(90, ".jpg"), encoded(90, ".jpg", (16, 16))
-    whole = jpeg[:2] + b"\xff\xe1" + (len(thumbnail) + 2).to_bytes(2, "big") + thumbnail + jpeg[2:]
-    assert not _is_cut_jpeg(whole) and not _is_cut_jpeg(whole + b"a maker's trailer")
-    assert all(_is_cut_jpeg(whole[:length]) for length in range(2, len(whole), 7))
 
 
 def test_a_looped_folder_plays_in_natural_order(tmp_path):
@@ -124,7 +77,7 @@ def test_colours_are_pyavs_own_and_cost_no_allocation(tmp_path, tags, capfd, cap
     )
     with av.open(path) as container:
         expected = [frame.to_ndarray(format="bgr24") for frame in container.decode(video=0)]
-    out, fitter, check = np.empty_like(expected[0]), Fitter(16), PictureCheck(PictureLimits(3, None, 5))
+    out, fitter, check = np.empty_like(expected[0]), Fitter(16), PictureCheck(PictureLimits(True, None, 5))
     addresses, peaks = set(), []
     with closing(StreamCamera(request_for(path), paced=False)) as camera:
         for frame, wanted in zip(camera.frames(), expected, strict=True):
@@ -157,7 +110,12 @@ def test_mono_and_deep_video_come_out_as_8_bit_bgr(tmp_path, pixel_format, dtype
 def test_probing_a_file_or_folder(tmp_path):
     found = probe(request_for(make_clip(tmp_path / "a.mp4"), width=64, height=64), 30)
     assert found == {"width": 320, "height": 180, "fps": 15.0, "codec": "h264", "pixel_format": "yuv420p"}
-    with pytest.raises(UserError, match="sent no frame in"):
-        probe(request_for(tmp_path), 0.5)
+    with pytest.raises(UserError, match="Pass one part under the camera"):
+        probe(request_for(tmp_path, triggered=True), 30)
+    (tmp_path / "today").mkdir()
+    (tmp_path / "today" / "a.jfif").write_bytes(encoded(90, ".jpg"))
+    with pytest.raises(UserError, match="Set subfolders = true"):
+        probe(request_for(tmp_path), 30)
+    assert probe(request_for(tmp_path, subfolders=True), 30) == {"width": 320, "height": 180}
     with pytest.raises(UserError, match="No such file"):
         probe(request_for(tmp_path / "absent.mp4"), 30)

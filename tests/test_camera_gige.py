@@ -57,7 +57,7 @@ def in_the_namespace():
     with closing(Bench(table, locked)) as bench:
         assert bench.event("camera_lost").data["reason"] == "unreachable"
         with fake_camera() as camera:  # with its factory settings, and so in mono
-            assert "Mono8 but is pinned to BayerRG8" in bench.event("camera_drift").message
+            assert "Mono8 but should be BayerRG8" in bench.event("camera_drift").message
             bench.event("camera_restored")
             ids = [frame.frame_id for frame in bench.next_frames(5)[-5:]]
             assert ids == sorted(set(ids)) and bench.link.brightness > 0

@@ -8,10 +8,11 @@ import pytest
 from edgeguard.capture.picture import PictureCheck
 from edgeguard.capture.sources.stream import StreamCamera
 from edgeguard.ipc.camera_messages import PictureLimits
+from edgeguard.supervisor.cameras.presence import Presence
 from support.camera_plugins import request_for
 from support.rtsp import H264, ffmpeg
 
-LIMITS = PictureLimits(black_after_s=3, black_level=None, frozen_after_s=5)
+LIMITS = PictureLimits(check_black=True, black_level=None, frozen_after_s=5)
 
 
 def faults(pictures, fps=10, recording=False, triggered=False):
@@ -34,16 +35,31 @@ def with_speck(picture, x):
     return picture
 
 
-def test_a_capped_lens_is_black_after_three_seconds_and_back_at_once():
-    assert faults([*noisy(3, 40), flat(90)]) == [None] * 30 + ["black"] * 10 + [None]
+@pytest.mark.parametrize("source", [{}, {"triggered": True}, {"recording": True}], ids=str)
+def test_no_blank_picture_is_inspected_even_the_first(source):
+    pictures = [flat(0), *noisy(6, 1), flat(90), flat(255), *noisy(251, 1), flat(91)]
+    assert faults(pictures, **source) == ["black", "black", None, "overexposed", "overexposed", None]
+
+
+def test_a_backlit_station_can_turn_both_checks_off():
+    check = PictureCheck(LIMITS._replace(check_black=False))
+    assert {check.fault(picture, at_s) for at_s, picture in enumerate([flat(0), flat(255)] * 9)} == {None}
+
+
+@pytest.mark.parametrize("reason", ["black", "overexposed"])
+@pytest.mark.parametrize(("every_s", "frames_before_alarm"), [(0.25, 12), (100, 7)])
+def test_only_the_alarm_waits(reason, every_s, frames_before_alarm):
+    presence, lost = Presence("top", blank_after_s=3), []
+    for number in range(20):
+        presence.saw_frame(reason, number * every_s, is_blank=True)
+        lost.append(presence.lost)
+    assert lost == [None] * frames_before_alarm + [reason] * (20 - frames_before_alarm)
+    presence.saw_frame(None, 20 * every_s, is_blank=False)
+    assert presence.is_up
 
 
 def test_a_repeated_picture_is_frozen_after_five_seconds_and_back_at_once():
     assert faults([flat(90)] * 60 + [flat(91)]) == [None] * 50 + ["frozen"] * 10 + [None]
-
-
-def test_a_black_recording_is_black():
-    assert faults([flat(0)] * 40, recording=True)[-1] == "black"
 
 
 @pytest.mark.parametrize(
@@ -52,8 +68,7 @@ def test_a_black_recording_is_black():
         pytest.param(noisy(90, 100), {}, id="a still scene with noise"),
         pytest.param([with_speck(each, 1) for each in noisy(0, 100)], {}, id="dark field, one bright pixel"),
         pytest.param([with_speck(flat(90), x) for x in range(100)], {}, id="one pixel moves"),
-        pytest.param(([flat(0)] * 20 + noisy(90, 1)) * 5, {}, id="a few black frames"),
-        pytest.param([flat(0)] * 5, {"fps": 0.01, "triggered": True}, id="a few dark parts, minutes apart"),
+        pytest.param([with_speck(flat(255), 1)] * 5, {}, id="a backlight, one darker pixel"),
         pytest.param([flat(90)] * 100, {"triggered": True}, id="parts that look alike"),
         pytest.param([flat(5)] * 100, {"recording": True}, id="a dark flat recording"),
     ],

@@ -56,7 +56,7 @@ def test_what_is_pinned_holds_and_a_changed_control_is_put_back(start, steer, tm
     bench.link.set_locked(pinned)
     steer(exposure_us=5000, pixel_format="Mono12")
     drift = bench.event("camera_drift")
-    assert "exposure_us is 5000 but is pinned to 800" in drift.message and "Mono12" in drift.message
+    assert "exposure_us is 5000 but should be 800" in drift.message and "Mono12" in drift.message
     assert bench.event("camera_restored").data["actual"]["controls"]["exposure_us"] == 800
     assert bench.kinds == ["camera_drift", "camera_restored"]
     assert all(frame.missed is None for frame in bench.frames)
@@ -77,7 +77,7 @@ def test_another_aspect_ratio_is_not_inspected_and_observing_restores_nothing(st
     bench = start(may_restore=False)
     steer(size=(320, 240))
     bench.next_frames(5, "off_pin")
-    assert "320×240 but is pinned to 320×180" in bench.link.drift_message
+    assert "320×240 but should be 320×180" in bench.link.drift_message
     steer(size=(640, 360))
     bench.next_frames(5)
     assert [each.severity for each in bench.events] == ["critical", "warning"]
@@ -157,16 +157,16 @@ def test_a_stopped_line_silences_picture_alarms_but_passes_no_black_frame(start,
     bench = start(black_after="100ms")
     bench.link.line_is_stopped = True
     steer(level=0)
-    bench.next_frames(3, "black")
+    bench.next_frames(9, "black")
     steer()
     bench.next_frames(3)
     steer(level=0)
-    bench.next_frames(3, "black")
+    bench.next_frames(9, "black")
     assert bench.link.lost == "black" and not bench.events
     bench.link.line_is_stopped = False
     assert bench.event("camera_lost").data["reason"] == "black"
     seen = len(bench.frames)
-    psutil.Process(bench.link._child.pid).kill()
+    psutil.Process(bench.link._process.child.pid).kill()
     bench.until(lambda: bench.link.lost == "crash")
     bench.next_frames(3, "black")
     assert all(frame.missed == "black" for frame in bench.frames[seen:])

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 # 1920x1088 is 1080p as some encoders pad it.
 _ASPECT_TOLERANCE = 0.01
+_MOST_ENLARGEMENT = 4
 
 
 def size_of(image: object) -> tuple[int, int] | None:
@@ -19,8 +20,9 @@ def size_of(image: object) -> tuple[int, int] | None:
 
 
 def is_same_view(size: tuple[int, int], pinned: tuple[int, int]) -> bool:
-    """Another aspect ratio is another view of the part, which scaling cannot put right."""
-    return abs(size[0] * pinned[1] / (size[1] * pinned[0]) - 1) <= _ASPECT_TOLERANCE
+    """Another aspect ratio is another view of the part, and a thumbnail has lost its defects."""
+    is_same_shape = abs(size[0] * pinned[1] / (size[1] * pinned[0]) - 1) <= _ASPECT_TOLERANCE
+    return is_same_shape and size[0] * _MOST_ENLARGEMENT >= pinned[0]
 
 
 class Fitter:
@@ -31,7 +33,7 @@ class Fitter:
     def fit(self, image: NDArray[Any], out: NDArray[np.uint8]) -> None:
         image = np.atleast_3d(image)
         if image.shape[:2] != out.shape[:2]:
-            import cv2  # only a drifted camera pays for it
+            import cv2  # Only a camera whose size has changed pays for this import.
 
             is_bgr = image.shape[2] == 3 and image.dtype == np.uint8
             scaled = out if is_bgr else self._buffer("scaled", (*out.shape[:2], image.shape[2]), image.dtype)

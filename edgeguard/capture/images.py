@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import cv2
 import numpy as np
@@ -42,13 +42,12 @@ class UnreadableImageError(ValueError):
 def read_image(path: Path) -> Picture:
     """Upright, BGR or mono, 8 or 16 bits, without alpha. Raises `UnreadableImageError`, or `OSError`."""
     with path.open("rb") as file:
-        return read_open_image(file)
+        if os.fstat(file.fileno()).st_size > MAX_IMAGE_BYTES:
+            raise UnreadableImageError(f"it is larger than {MAX_IMAGE_BYTES // 2**20} MiB")
+        return decode_image(file.read(MAX_IMAGE_BYTES))
 
 
-def read_open_image(file: BinaryIO) -> Picture:
-    if os.fstat(file.fileno()).st_size > MAX_IMAGE_BYTES:
-        raise UnreadableImageError(f"it is larger than {MAX_IMAGE_BYTES // 2**20} MiB")
-    data = file.read(MAX_IMAGE_BYTES)
+def decode_image(data: bytes) -> Picture:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow warns of odd metadata, which is not used.

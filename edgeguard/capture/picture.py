@@ -1,6 +1,5 @@
-"""Tells a black or frozen picture from a dark or still one. Pure; the caller gives the time."""
+"""Tells a black, white or frozen picture from a dark, bright or still one. Pure."""
 
-import math
 import zlib
 
 import numpy as np
@@ -9,10 +8,10 @@ from numpy.typing import NDArray
 from edgeguard.ipc.camera_messages import PictureFault, PictureLimits
 
 # A capped lens still shows noise. In a recording, a very dark flat colour is more likely meant.
-_LIVE_BLACK_LEVEL = 12
-_RECORDED_BLACK_LEVEL = 2
-# Parts may come minutes apart, so time alone would make two dark ones a fault.
-_FEWEST_BLACK_FRAMES = 8
+_BLACK_LEVEL = 12
+_FLAT_RECORDED_BLACK_LEVEL = 2
+# Compression and a sensor's own correction leave parts of a saturated picture a little under 255.
+_WHITE_LEVEL, _CLIPPED_LEVEL = 250, 254
 # An encoder goes on sharpening a repeated picture after each key frame, by less than this.
 _MOTION_LEVELS = 32
 
@@ -20,25 +19,21 @@ Picture = NDArray[np.uint8]
 
 
 class PictureCheck:
-    def __init__(self, limits: PictureLimits, *, was_black: bool = False) -> None:
+    def __init__(self, limits: PictureLimits) -> None:
         self._limits = limits
-        # A camera that is reopened in the dark has not come back.
-        self._black_since_s = -math.inf if was_black else None
-        self._black_frames = _FEWEST_BLACK_FRAMES * was_black
         self._stillness = _Stillness()
         self.source_is(recording=False, triggered=False)
 
     def source_is(self, *, recording: bool, triggered: bool) -> None:
-        usual_level = _RECORDED_BLACK_LEVEL if recording else _LIVE_BLACK_LEVEL
-        self._black_level = usual_level if self._limits.black_level is None else self._limits.black_level
+        """A watched folder is a live camera's, and so no recording."""
+        self._is_recording = recording
         self._frozen_after_s = None if recording or triggered else self._limits.frozen_after_s
 
     def fault(self, picture: Picture, now_s: float, *, predicted: bool = False) -> PictureFault | None:
         sample = picture[8::32, 8::32].copy()
-        # The sample settles most frames. A dark one is searched whole, for a single bright speck.
-        if sample.max() <= self._black_level and picture.max() <= self._black_level:
-            return "black" if self._stays_black(now_s) else None
-        self._black_since_s, self._black_frames = None, 0
+        if blank := self._blankness(picture, sample):
+            self._stillness = _Stillness()
+            return blank if self._limits.check_black else None
         if self._frozen_after_s is None:
             return None
         if predicted:
@@ -47,14 +42,16 @@ class PictureCheck:
             self._stillness.key_frame(picture, sample.tobytes(), now_s)
         return "frozen" if self._stillness.has_lasted(self._frozen_after_s, now_s) else None
 
-    def _stays_black(self, now_s: float) -> bool:
-        self._stillness = _Stillness()
-        self._black_frames += 1
-        if self._black_since_s is None:
-            self._black_since_s = now_s
-        after_s = self._limits.black_after_s
-        enough_frames = self._black_frames >= _FEWEST_BLACK_FRAMES
-        return after_s is not None and enough_frames and now_s - self._black_since_s >= after_s
+    def _blankness(self, picture: Picture, sample: Picture) -> PictureFault | None:
+        """The sample settles most frames. The others are searched whole, since one speck is a picture."""
+        if sample.min() >= _WHITE_LEVEL and sample.max() >= _CLIPPED_LEVEL and picture.min() >= _WHITE_LEVEL:
+            return "overexposed"
+        stated_level = self._limits.black_level
+        level = _BLACK_LEVEL if stated_level is None else stated_level
+        if sample.max() > level or (brightest := picture.max()) > level:
+            return None
+        may_be_meant = self._is_recording and stated_level is None and brightest > _FLAT_RECORDED_BLACK_LEVEL
+        return None if may_be_meant and (picture == picture[0, 0]).all() else "black"
 
 
 class _Stillness:

@@ -10,12 +10,14 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from edgeguard.camera import CameraRequest
+from edgeguard.capture.image_names import list_images
 from edgeguard.capture.pins import pinnable, tidy
 from edgeguard.capture.rate import RateMeter
-from edgeguard.capture.sources import cause_of, open_camera
+from edgeguard.capture.sources import cause_of, is_folder, open_camera
 from edgeguard.errors import UserError
 from edgeguard.ipc.camera_messages import CameraTrouble
 from edgeguard.ipc.parent import Parent
@@ -23,10 +25,26 @@ from edgeguard.redaction import redact, remember_secrets, secrets_in
 from edgeguard.units import format_duration
 
 _CLOSE_WITHIN_S = 1.0
+_ADD_AN_IMAGE = "Pass one part under the camera, or copy one of its images there"
 
 
 class _Found(NamedTuple):
     settings: dict[str, Any]
+
+
+class _EmptyFolder(NamedTuple):
+    has_images_in_subfolders: bool
+
+
+class NoFrameError(UserError):
+    """The camera has not failed, but it has given no frame."""
+
+
+class EmptyFolderError(NoFrameError):
+    def __init__(self, camera: str, *, has_images_in_subfolders: bool) -> None:
+        first_step = "Set subfolders = true" if has_images_in_subfolders else _ADD_AN_IMAGE
+        self.fix = f"{first_step}, and try again."
+        super().__init__(f"the folder of camera {camera} holds no images. {self.fix.rstrip('.')}")
 
 
 def probe(request: CameraRequest, timeout_s: float) -> dict[str, Any]:
@@ -57,17 +75,21 @@ def probe(request: CameraRequest, timeout_s: float) -> dict[str, Any]:
 
 def _listen(link: Connection, name: str, timeout_s: float) -> dict[str, Any]:
     deadline_s = time.monotonic() + timeout_s
-    best, cause = None, f"it sent no frame in {format_duration(timeout_s)}"
+    best, cause = None, None
     try:
         while link.poll(max(0.0, deadline_s - time.monotonic())):
             message = link.recv()
             if isinstance(message, _Found):
                 best = message.settings
+            elif isinstance(message, _EmptyFolder):
+                raise EmptyFolderError(name, has_images_in_subfolders=message.has_images_in_subfolders)
             elif isinstance(message, CameraTrouble):
                 cause = message.detail
                 break
     except (EOFError, ConnectionError):
         cause = "its process crashed"
+    if best is None and cause is None:
+        raise NoFrameError(f"camera {name} cannot be read: it sent no frame in {format_duration(timeout_s)}")
     if best is None:
         raise UserError(redact(f"camera {name} cannot be read: {cause}"))
     return best
@@ -98,11 +120,28 @@ def _findings(request: CameraRequest) -> Iterator[dict[str, Any]]:
                 return
 
 
+def _look_in_folder(folder: Path, request: CameraRequest) -> _Found | _EmptyFolder | CameraTrouble:
+    from edgeguard.capture.fitting import size_of
+    from edgeguard.capture.sources.folder import picture_or_none
+
+    if not (names := list_images(folder, subfolders=request.subfolders)):
+        return _EmptyFolder(bool(list_images(folder, subfolders=True)))
+    # The last image of a watched folder is the likeliest to show how the camera is set now.
+    for name in names if request.loop else reversed(names):
+        if size := size_of(picture_or_none(folder / name)):
+            return _Found(pinnable({}, size, None, request.fps))
+    return CameraTrouble("ended", "none of its images can be read")
+
+
 def serve() -> None:
     parent = Parent()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
-        for settings in _findings(parent.receive()):
+        request: CameraRequest = parent.receive()
+        if is_folder(request.source):
+            parent.send(_look_in_folder(Path(request.source), request))
+            return
+        for settings in _findings(request):
             parent.send(_Found(settings))
         parent.send(CameraTrouble("ended", "it has no frame that can be read"))
     except Exception as error:

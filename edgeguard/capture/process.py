@@ -8,23 +8,32 @@ import sys
 import threading
 import time
 from contextlib import closing, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from edgeguard.backoff import backoff_s
 from edgeguard.camera import Camera, Frame
 from edgeguard.capture.fitting import Fitter, is_same_view, size_of
-from edgeguard.capture.picture import PictureCheck
+from edgeguard.capture.picture import Picture, PictureCheck
 from edgeguard.capture.pins import setting_differences, tidy
+from edgeguard.capture.quality.watch import PictureWatch
 from edgeguard.capture.rate import RateMeter
-from edgeguard.capture.sources import cause_of, open_camera, opener_for
+from edgeguard.capture.sources import cause_of, is_folder, open_camera, opener_for
 from edgeguard.ipc import camera_messages as messages
 from edgeguard.ipc.camera_messages import Captured, RestoreTried
 from edgeguard.ipc.parent import HEARTBEAT_S, Heartbeat, Parent
+from edgeguard.ipc.sight_messages import SightOrder
+from edgeguard.sentences import say
+
+if TYPE_CHECKING:
+    from edgeguard.capture.folder.watched import WatchedFolder
 
 _FIRST_RETRY_S = 0.1
 _LONGEST_RETRY_S = 1.0
 _STABLE_AFTER_S = 5.0
 _SETTINGS_EVERY_S = 0.5
 _BRIGHTNESS_EVERY_S = 0.5
+# A call on a watched folder that takes this long means that its share has stopped answering.
+_FOLDER_STUCK_AFTER_S = 5.0
 _MAX_NAME_CHARACTERS = 255
 
 
@@ -41,15 +50,23 @@ class Capture:
         self._inbox.register(parent, select.POLLIN)
         self._asked: messages.RestorePins | messages.Reconnect | None = None
         self._fitter = Fitter(order.bit_depth)
-        self._picture_check = PictureCheck(order.picture_limits, was_black=order.was_black)
+        self._picture_check = PictureCheck(order.picture_limits)
+        self._watch = PictureWatch(parent.send)
+        self._watch.hear(order.sight)
+        self._folder: WatchedFolder | None = None
         self._rate: RateMeter | None = None
         self._settings: dict[str, Any] | None = None
         self._settings_due_s = self._brightness_due_s = 0.0
         self._cpu_s = time.process_time()
 
+    @property
+    def is_stuck(self) -> bool:
+        folder = self._folder
+        return folder is not None and time.monotonic() - folder.busy_since_s > _FOLDER_STUCK_AFTER_S
+
     def run(self) -> None:
         """Returns when the source has ended for good."""
-        retry_s = _FIRST_RETRY_S
+        failures = 0
         while True:
             self._parent.send(messages.CameraOpening())
             began_s = time.monotonic()
@@ -57,15 +74,39 @@ class Capture:
             if isinstance(self._asked, messages.Reconnect):
                 self._asked = None
             try:
-                with closing(open_camera(self._order.request)) as camera:
+                with closing(self._open()) as camera:
                     if self._stream(camera):
-                        self._parent.send(messages.CameraTrouble("ended", "it has no more frames"))
+                        self._parent.send(messages.CameraTrouble("ended", say("cameras.no_more_frames")))
                         return
             except Exception as error:
                 self._parent.send(messages.CameraTrouble("unreachable", cause_of(error)))
                 was_stable = time.monotonic() - began_s > _STABLE_AFTER_S
-                retry_s = _FIRST_RETRY_S if was_stable else min(2 * retry_s, _LONGEST_RETRY_S)
-                time.sleep(retry_s)
+                failures = 1 if was_stable else failures + 1
+                time.sleep(backoff_s(failures, _FIRST_RETRY_S, _LONGEST_RETRY_S))
+
+    def _open(self) -> Camera:
+        request = self._order.request
+        if request.loop or not is_folder(request.source):
+            camera = open_camera(request)
+            camera.next_buffer = self._next_buffer
+            return camera
+        if self._folder is None:
+            from edgeguard.capture.folder.watched import WatchedFolder  # Other cameras need no OpenCV.
+
+            self._folder = WatchedFolder(request, self._order.folder, self._parent, self._has_room)
+        self._folder.ask_journal()
+        while not self._folder.has_journal:
+            self._hear(self._parent.receive())
+        return self._folder.open()
+
+    def _has_room(self) -> bool:
+        """A folder gives one image at a time, so that a new one never waits behind many old ones."""
+        is_settled = self._folder is not None and self._folder.latest_is_settled
+        return len(self._free) >= (1 if is_settled else self._order.ring.slots)
+
+    def _next_buffer(self) -> Picture | None:
+        self._read_inbox()
+        return self._pictures[self._free[0]] if self._free else None
 
     def _stream(self, camera: Camera) -> bool:
         """True when it has ended; False when it is to be opened again."""
@@ -77,10 +118,13 @@ class Capture:
                 self._settings_due_s = now_s + _SETTINGS_EVERY_S
                 self._read_settings(camera)
             if frame is not None:
-                self._parent.send(self._take(camera, frame, now_s)._replace(lost_before=frame.lost_before))
+                captured = self._take(camera, frame, now_s)._replace(lost_before=frame.lost_before)
+                if self._folder is not None and camera is self._folder:
+                    captured = self._folder.with_its_file(captured)
+                self._parent.send(captured)
                 if self._rate is not None and (rate := self._rate.frame(now_s)):
                     self._parent.send(rate)
-            while camera.can_wait and len(self._free) < self._order.ring.slots:
+            while camera.can_wait and camera is not self._folder and len(self._free) < self._order.ring.slots:
                 self._hear(self._parent.receive())
             asked, self._asked = self._asked, None
             if isinstance(asked, messages.Reconnect):
@@ -91,7 +135,8 @@ class Capture:
 
     def _opened(self, camera: Camera) -> None:
         triggered = self._order.request.triggered or camera.can_wait
-        self._picture_check.source_is(recording=camera.is_recording, triggered=triggered)
+        is_recording = camera.is_recording and camera is not self._folder
+        self._picture_check.source_is(recording=is_recording, triggered=triggered)
         self._rate = None if triggered or camera.is_recording else RateMeter()
         self._parent.send(messages.CameraOpened(camera.can_wait, camera.is_recording))
         self._settings_due_s = 0.0  # again with the first frame, when a stream knows more
@@ -101,7 +146,7 @@ class Capture:
     def _read_settings(self, camera: Camera) -> None:
         try:
             settings = tidy(camera.settings())
-        except Exception as error:  # no reason to stop taking frames
+        except Exception as error:  # The frames may still be good.
             print(f"its settings cannot be read: {cause_of(error)}")
             self._settings_due_s = time.monotonic() + 10
             return
@@ -113,11 +158,11 @@ class Capture:
         self._parent.send(messages.CameraOpening())  # a change of mode may take as long as opening does
         try:
             if camera.restore(self._pins):
-                tried = RestoreTried("accepted", "the camera took the settings")
+                tried = RestoreTried("accepted", say("cameras.restore_accepted"))
             else:
-                tried = RestoreTried("impossible", "this camera cannot be set")
-        except Exception as error:  # nor is a refusal
-            tried = RestoreTried("failed", f"the camera refused: {cause_of(error)}")
+                tried = RestoreTried("impossible", say("cameras.restore_impossible"))
+        except Exception as error:  # A refusal is no reason to stop taking frames.
+            tried = RestoreTried("failed", say("cameras.restore_refused", cause=cause_of(error)))
         self._opened(camera)
         self._parent.send(tried)
 
@@ -133,7 +178,8 @@ class Capture:
             return Captured(now_s, None, "overload", size, frame_id, name)
         picture = self._pictures[self._free[0]]
         self._fitter.fit(frame.image, picture)
-        fault = self._picture_check.fault(picture, now_s, predicted=frame.predicted)
+        plain_fault = self._picture_check.fault(picture, now_s, predicted=frame.predicted)
+        fault = plain_fault or self._watch.fault(picture, now_s)
         brightness = None
         if now_s >= self._brightness_due_s:
             self._brightness_due_s = now_s + _BRIGHTNESS_EVERY_S
@@ -142,7 +188,8 @@ class Capture:
         last_cpu_s, self._cpu_s = self._cpu_s, time.process_time()
         decode_ms = (self._cpu_s - last_cpu_s) * 1000
         slot = None if fault else heapq.heappop(self._free)
-        return Captured(now_s, slot, fault, size, frame_id, name, brightness, decode_ms)
+        is_blank = plain_fault in ("black", "overexposed")
+        return Captured(now_s, slot, fault, size, frame_id, name, brightness, decode_ms, is_blank=is_blank)
 
     def _refuses(self, camera: Camera, size: tuple[int, int]) -> bool:
         if size != self._pinned_size:
@@ -158,25 +205,31 @@ class Capture:
             heapq.heappush(self._free, message.slot)
         elif isinstance(message, messages.NewPins):
             self._pins = message.pins
-        else:
+        elif isinstance(message, SightOrder):
+            self._watch.hear(message)
+        elif isinstance(message, messages.RestorePins | messages.Reconnect):
             self._asked = message
+        elif self._folder is not None:
+            self._folder.hear(message)
 
 
-def _beat(parent: Parent) -> None:
+def _beat(parent: Parent, capture: Capture) -> None:
     """A triggered camera may be silent for hours, so its process shows in this way that it lives."""
     while True:
         time.sleep(HEARTBEAT_S)
-        parent.send(Heartbeat())
+        if not capture.is_stuck:
+            parent.send(Heartbeat())
 
 
 def main() -> None:
     parent = Parent()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the camera is closed properly
-    threading.Thread(target=_beat, args=[parent], daemon=True).start()
     source = parent.receive().source
     with suppress(Exception):  # opening will meet it again, and report it
         opener_for(source)
-    Capture(parent, parent.receive()).run()
+    capture = Capture(parent, parent.receive())
+    threading.Thread(target=_beat, args=[parent, capture], daemon=True).start()
+    capture.run()
 
 
 if __name__ == "__main__":

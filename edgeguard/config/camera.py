@@ -1,6 +1,8 @@
 """A `[cameras.NAME]` table."""
 
+import os
 import re
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationInfo, field_validator
@@ -8,6 +10,7 @@ from pydantic import Field, TypeAdapter, ValidationInfo, field_validator
 from edgeguard.camera import CameraRequest
 from edgeguard.config.fields import (
     AnyCase,
+    Bytes,
     Expanded,
     FilePath,
     Password,
@@ -88,16 +91,25 @@ class CameraConfig(ViewConfig):
         "Silence for this long, or for three frames if that is longer, is a lost camera.",
         alias="stall_after",
     )
-    check_black: bool = Field(True, description="Treat a camera whose picture stays black as lost.")
-    black_after_s: Seconds = default("3s", "How long, and at least eight frames.", alias="black_after")
+    check_black: bool = Field(
+        True,
+        description="Never inspect a picture that is all black or all white. Turn it off at a station "
+        "where such a picture is normal, as with a backlight.",
+    )
+    black_after_s: Seconds = default(
+        "3s", "After this long, and at least eight such frames, the camera is lost.", alias="black_after"
+    )
     black_level: int | None = Field(
         None,
         ge=0,
         le=254,
-        description="Black means that no pixel is above this. By default 12, or 2 for a file or folder.",
+        description="Black means that no pixel is above this. By default 12, or 2 for one flat colour "
+        "in a video or a looped folder.",
     )
     check_frozen: bool = Field(True, description="Treat a live camera that repeats one picture as lost.")
-    frozen_after_s: Seconds = default("5s", "How long, and at least two key frames.", alias="frozen_after")
+    frozen_after_s: Seconds = default(
+        "5s", "After this long, and at least two key frames, it is lost.", alias="frozen_after"
+    )
     samples: FilePath | None = Field(
         None,
         description="Known pictures. `good/` holds the good ones, and every other subfolder bad ones.",
@@ -114,6 +126,11 @@ class CameraConfig(ViewConfig):
         '`["-10ms", "80ms"]`. Default: from 0 to the deadline.',
     )
     bit_depth: int = Field(16, ge=9, le=16, description="How many bits of a 16-bit frame are in use.")
+    max_memory_growth_bytes: Bytes = default(
+        "300MiB",
+        "The camera's process is replaced when it has grown by this much, plus the size of 16 frames.",
+        alias="max_memory_growth",
+    )
     options: dict[str, Any] = Field(
         default_factory=dict,
         repr=False,
@@ -139,6 +156,25 @@ class CameraConfig(ViewConfig):
         if kind not in ("gst", "sim", "plugin", *_STREAM_SCHEMES):
             raise ValueError(f"{kind}:// is not one of {', '.join(_STREAM_SCHEMES)}")
         return "sim:wafer" if kind == "sim" else f"{kind}:{rest}"
+
+    @field_validator("after")
+    @classmethod
+    def _only_when_watched(cls, after: str, info: ValidationInfo) -> str:
+        source = info.data.get("source", "/")
+        if after != "keep" and (info.data.get("loop") or not (is_path_source(source) or "${" in source)):
+            raise ValueError("works only for a folder that is watched, without `loop`")
+        return after
+
+    @field_validator("move_to")
+    @classmethod
+    def _another_folder(cls, move_to: str, info: ValidationInfo) -> str:
+        if not move_to.strip() or "\0" in move_to or "${" in move_to:
+            raise ValueError('should be a folder, written out, such as "done"')
+        move_to = os.path.expanduser(move_to)  # noqa: PTH111 - Path's raises on an unknown user
+        source = PurePath(os.path.normpath(info.data.get("source", "/source")))
+        if info.data.get("after") == "move" and source == PurePath(os.path.normpath(source / move_to)):
+            raise ValueError("is the watched folder itself")
+        return move_to
 
     @field_validator("restore_command")
     @classmethod

@@ -1,20 +1,20 @@
 """What the supervisor and a camera's processes say to each other. Times are on the monotonic clock."""
 
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from edgeguard.camera import CameraRequest
+from edgeguard.capture.quality.reference import Cause
 from edgeguard.ipc.folder_messages import FolderOrder, ImageFile
 from edgeguard.ipc.ring import Ring
+from edgeguard.ipc.sight_messages import CheckPictures
 
 PictureFault = Literal["black", "overexposed", "frozen"]
 
 
 class PictureLimits(NamedTuple):
-    """A time of None turns that check off."""
-
-    black_after_s: float | None
+    check_black: bool
     black_level: int | None
+    # None turns the check off.
     frozen_after_s: float | None
 
 
@@ -32,8 +32,8 @@ class OpenCamera(NamedTuple):
     refuse_off_pin: bool
     bit_depth: int
     picture_limits: PictureLimits
-    was_black: bool
-    folder: FolderOrder | None = None
+    folder: FolderOrder
+    sight: CheckPictures
 
 
 class FreeSlot(NamedTuple):
@@ -66,13 +66,15 @@ class Captured(NamedTuple):
 
     captured_s: float
     slot: int | None
-    missed: Literal["overload", "off_pin", "unreadable"] | PictureFault | None = None
+    missed: Literal["overload", "off_pin", "unreadable"] | PictureFault | Cause | None = None
     size: tuple[int, int] | None = None
     frame_id: int | None = None
     name: str | None = None
     brightness: float | None = None
     decode_ms: float | None = None
     lost_before: int = 0
+    # The picture is black, or white, all over.
+    is_blank: bool = False
     # For an image in a watched folder: when it was finished, which may be long before `captured_s`.
     arrived_s: float | None = None
     image_file: ImageFile | None = None
@@ -93,23 +95,6 @@ class RateSeen(NamedTuple):
 class CameraTrouble(NamedTuple):
     reason: Literal["unreachable", "ended"]
     detail: str
-
-
-class KeepPicture(NamedTuple):
-    path: Path
-    folder_limit_bytes: int
-
-
-class EncodePicture(NamedTuple):
-    ring: Ring
-    slot: int
-    keep: KeepPicture | None
-    as_snapshot: bool
-
-
-class Encoded(NamedTuple):
-    jpeg: bytes | None
-    is_lost: bool  # it was to be kept, and could not be
 
 
 class RunCommand(NamedTuple):

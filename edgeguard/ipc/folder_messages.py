@@ -84,6 +84,12 @@ class FolderNotes(NamedTuple):
     earlier_run_is_used: bool = False
 
 
+class ImageSettled(NamedTuple):
+    """The model has done with it, although its slot may be kept a while for its part's picture."""
+
+    image: ImageFile
+
+
 class ImageRecorded(NamedTuple):
     """Its result is on disk, so the file may be moved."""
 

@@ -3,12 +3,11 @@
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
 from edgeguard.capture.pins import RATE_TOLERANCE, Difference, setting_differences, tidy
-from edgeguard.capture.probe import probe
+from edgeguard.capture.probe import EmptyFolderError, NoFrameError, probe
 from edgeguard.config.camera import CameraConfig
 from edgeguard.errors import UserError
 from edgeguard.setup.finding import Finding, fail, ok, warning
@@ -25,17 +24,17 @@ def describe(settings: Mapping[str, Any]) -> str:
 def check_idle_camera(name: str, camera: CameraConfig, locked: Mapping[str, Any]) -> Iterator[Finding]:
     if "${" in camera.source:
         yield warning(
-            f"Camera {name} was not tried, for want of its secret.", "Set the variable, and run again."
+            f"Camera {name} was not tried, because its secret is not set.", "Set the variable, and run again."
         )
         return
-    is_watched = not camera.loop and os.path.isdir(camera.source)  # noqa: PTH112 - Path's may raise
     try:
-        # Looped, an empty folder says so at once.
-        settings = probe(replace(camera.request(name), loop=camera.loop or is_watched), PROBE_WITHIN_S)
+        settings = probe(camera.request(name), PROBE_WITHIN_S)
+    except EmptyFolderError as error:
+        found = fail if camera.loop else warning
+        yield found(f"The folder of camera {name} holds no images, so their size is unknown.", error.fix)
+        return
     except UserError as error:
-        if (is_watched or camera.triggered) and any(
-            sign in str(error) for sign in ("no images", "sent no frame")
-        ):
+        if camera.triggered and isinstance(error, NoFrameError):
             yield warning(
                 f"Camera {name} has no frame yet, so its size is unknown.", "Pass a part, and run again."
             )
@@ -43,6 +42,9 @@ def check_idle_camera(name: str, camera: CameraConfig, locked: Mapping[str, Any]
             yield fail(f"C{str(error)[1:].rstrip('.')}.", _how_to_reach(camera.source))
         return
     yield _judge_mode(name, camera, locked, settings)
+    if camera.after != "keep" and not os.access(camera.source, os.W_OK):
+        message = f"Camera {name} cannot {camera.after} its images, because its folder is read-only."
+        yield warning(message, 'Let the service\'s user write there, or set after = "keep".')
 
 
 def check_running_camera(
@@ -55,7 +57,7 @@ def check_running_camera(
     """From what the service says, since a second reader can take a camera from it."""
     if state["state"] == "not_inspecting" and state["reason"] != "off_pin":
         message = f"The service is not inspecting with camera {name}: {state['reason']}."
-        is_picture = state["reason"] in ("black", "frozen")
+        is_picture = state["reason"] in ("black", "overexposed", "frozen")
         fix = "Check the lamp, the lens and the picture." if is_picture else _how_to_reach(camera.source)
         yield fail(message, f"`edgeguard events` has the detail. {fix}")
     elif settings:
@@ -98,7 +100,9 @@ def _judge_mode(
             f" `v4l2-ctl -d {camera.source} --list-formats-ext` lists its modes; "
             'large ones often need options = { fourcc = "MJPG" }.'
         )
-    return fail(f"Camera {name} is off its pins: {'; '.join(f'its {each}' for each in found[:6])}.", fix)
+    return fail(
+        f"Camera {name} has the wrong settings: {'; '.join(f'its {each}' for each in found[:6])}.", fix
+    )
 
 
 def _how_to_reach(source: str) -> str:

@@ -57,9 +57,7 @@ def test_controls_and_format_are_put_back_also_after_unplugging():
             probe(CameraRequest("top", DEVICE, 0, 0), WAIT_S)
 
         v4l2_ctl("--set-ctrl", "brightness=20,gain_automatic=1")
-        assert (
-            "brightness is 20 but is pinned to 140" in bench.event("camera_drift", timeout_s=WAIT_S).message
-        )
+        assert "brightness is 20 but should be 140" in bench.event("camera_drift", timeout_s=WAIT_S).message
         bench.event("camera_restored", timeout_s=WAIT_S)
         assert v4l2_ctl("--get-ctrl", "brightness,gain").split() == ["brightness:", "140", "gain:", "77"]
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from edgeguard.camera import Camera, CameraRequest
 from edgeguard.errors import UserError
 from edgeguard.redaction import redact
+from edgeguard.sentences import Sentence
 
 _HERE = "edgeguard.capture.sources"
 _MAX_CAUSE_CHARACTERS = 500
@@ -22,6 +23,8 @@ def open_camera(request: CameraRequest) -> Camera:
 
 def cause_of(error: Exception) -> str:
     """Redacted before it is cut, since half a URL no longer looks like one."""
+    if error.args and isinstance(error.args[0], Sentence):
+        return error.args[0]
     cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return redact(cause)[:_MAX_CAUSE_CHARACTERS]
 
@@ -38,6 +41,11 @@ def opener_for(source: str) -> Callable[[CameraRequest], Camera]:
     return opener
 
 
+def is_folder(source: str) -> bool:
+    """On a share that has stopped answering, this may never return."""
+    return source.startswith("/") and Path(source).is_dir()
+
+
 def _target(source: str) -> str:
     if source == "sim:wafer":
         return "edgeguard_sim.camera:open_camera"
@@ -47,6 +55,6 @@ def _target(source: str) -> str:
         return f"{_HERE}.device:GstreamerCamera"
     if source.startswith(("/dev/video", "/dev/v4l/")) or os.path.realpath(source).startswith("/dev/video"):
         return f"{_HERE}.device:V4l2Camera"
-    if source.startswith("/") and Path(source).is_dir():
+    if is_folder(source):
         return f"{_HERE}.folder:FolderCamera"
     return f"{_HERE}.stream:StreamCamera"

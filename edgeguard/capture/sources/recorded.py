@@ -8,23 +8,23 @@ from pathlib import Path
 import av
 
 from edgeguard.camera import CameraRequest, Frame
-from edgeguard.capture.sources.folder import IMAGE_SUFFIXES, list_images, natural_order, read_image
+from edgeguard.capture.image_names import IMAGE_SUFFIXES, list_images
+from edgeguard.capture.images import read_image
+from edgeguard.capture.sources.folder import picture_or_none
 from edgeguard.capture.sources.stream import StreamCamera
 from edgeguard.errors import UserError
-from edgeguard.redaction import redact
+from edgeguard.redaction import encodable
 
 
 def recorded_frames(path: Path) -> Iterator[Frame]:
     try:
         path.stat()
         if path.is_dir():
-            if not (names := sorted(list_images(path), key=natural_order)):
+            if not (names := list_images(path)):
                 raise ValueError("it holds no images")
-            yield from (Frame(read_image(path / name), name=redact(name)) for name in names)
+            yield from (Frame(picture_or_none(path / name), name=encodable(name)) for name in names)
         elif path.suffix.lower() in IMAGE_SUFFIXES:
-            if (image := read_image(path)) is None:
-                raise ValueError("it is not a whole image")
-            yield Frame(image, name=redact(path.name))
+            yield Frame(read_image(path), name=encodable(path.name))
         else:
             request = CameraRequest(path.name, os.fspath(path.absolute()), width=0, height=0)
             with closing(StreamCamera(request, paced=False)) as video:

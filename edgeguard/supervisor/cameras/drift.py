@@ -1,7 +1,8 @@
-"""Whether a camera is on its pins, and the events that say so. Pure."""
+"""Whether a camera has its locked settings, and the events that say so. Pure."""
 
 import math
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 from edgeguard.capture.pins import RATE_TOLERANCE, Difference, pinnable, setting_differences, tidy
@@ -9,11 +10,32 @@ from edgeguard.config.camera import CameraConfig
 from edgeguard.events import Report
 from edgeguard.ipc.camera_messages import RateSeen
 from edgeguard.redaction import redact
+from edgeguard.sentences import Sentence, say
 
 _WINDOWS_TO_DRIFT = 3
 # Tighter than leaving the pin, so that a rate on the edge does not flap.
 _BACK_WITHIN = 0.09
 _MOST_DIFFERENCES_NAMED = 4
+
+
+def _clause(difference: Difference) -> Sentence:
+    name, expected, actual = (redact(str(each)) for each in difference)
+    if difference.actual is None:
+        return say("cameras.setting_is_absent", name=name, expected=expected)
+    if name == "size":
+        return say("cameras.size_differs", actual=actual, expected=expected)
+    if name == "rate":
+        return say("cameras.rate_differs", actual=actual, expected=expected)
+    return say("cameras.setting_differs", name=name, actual=actual, expected=expected)
+
+
+def _listed(differences: list[Difference]) -> Sentence:
+    clauses = [_clause(each) for each in differences[:_MOST_DIFFERENCES_NAMED]]
+    if more := len(differences) - len(clauses):
+        clauses.append(
+            say("cameras.one_more_differs") if more == 1 else say("cameras.more_differ", count=more)
+        )
+    return reduce(lambda first, second: say("cameras.and", first=first, second=second), clauses)
 
 
 class Drift:
@@ -66,11 +88,8 @@ class Drift:
     @property
     def message(self) -> str:
         if not self.differences:
-            return f"Camera {self._name} is on its pins."
-        clauses = [f"its {each}" for each in self.differences[:_MOST_DIFFERENCES_NAMED]]
-        if more := len(self.differences) - len(clauses):
-            clauses.append(f"{more} more differ")
-        return redact(f"Camera {self._name} has drifted: {'; '.join(clauses)}.")
+            return say("cameras.settings_hold", camera=self._name)
+        return say("cameras.settings_changed", camera=self._name, differences=_listed(self.differences))
 
     @property
     def in_format_or_controls(self) -> bool:
@@ -87,11 +106,20 @@ class Drift:
             actual |= {"width": self.size[0], "height": self.size[1]}
         actual["fps"] = self._wrong_fps or (round(self._rate.fps, 1) if self._rate else None)
         data = {"camera": self._name, "expected": {"fps": None, **self.pins}, "actual": actual}
+        width, height = self._config.width, self._config.height
         if not self.differences:
-            return Report("camera_restored", "info", f"Camera {self._name} is back on its pins.", data)
-        is_resized = self.size not in (None, (self._config.width, self._config.height))
-        fate = "not inspected" if refuses_frames else "scaled to fit" if is_resized else "still inspected"
-        message = f"{self.message.removesuffix('.')}; its frames are {fate}."
+            message = say("cameras.settings_are_back", camera=self._name, width=width, height=height)
+            return Report("camera_restored", "info", message, data)
+        if refuses_frames:
+            fate = say("cameras.frames_not_inspected")
+        elif self.size in (None, (width, height)):
+            fate = say("cameras.frames_still_inspected")
+        else:
+            fate = say("cameras.frames_scaled")
+        differences = _listed(self.differences)
+        message = say(
+            "cameras.settings_changed_and_fate", camera=self._name, differences=differences, fate=fate
+        )
         return Report("camera_drift", "critical" if refuses_frames else "warning", message, data)
 
     def pinnable(self) -> dict[str, Any] | None:
@@ -112,5 +140,5 @@ class Drift:
         if self.size is not None and self.size != pinned_size:
             found.append(Difference("size", "{}×{}".format(*pinned_size), "{}×{}".format(*self.size)))
         if self._wrong_fps is not None:
-            found.append(Difference("rate", f"{self.pins['fps']:g}", f"{self._wrong_fps:g} frames a second"))
+            found.append(Difference("rate", f"{self.pins['fps']:g}", f"{self._wrong_fps:g}"))
         self.differences = found + setting_differences(self.pins, self._settings)

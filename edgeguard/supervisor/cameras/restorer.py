@@ -2,13 +2,15 @@
 
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from edgeguard.backoff import backoff_s
 from edgeguard.config.camera import CameraConfig
 from edgeguard.events import Report, alarm
 from edgeguard.ipc.camera_messages import AskOnvif, Reconnect, RestorePins, RestoreTried, RunCommand
 from edgeguard.redaction import redact
+from edgeguard.sentences import Sentence, say
 from edgeguard.supervisor.child import Child
 
 # A camera that drifts again sooner than this is being changed by something else: the tries go on counting.
@@ -34,6 +36,7 @@ class Restorer:
         self._trying_until_s: float | None = None
         self._process: Child | None = None
         self._last_result = ""
+        self.alarms: Sequence[Report] = ()
 
     @property
     def is_at_work(self) -> bool:
@@ -44,10 +47,10 @@ class Restorer:
         return self._process is None
 
     def start_afresh(self) -> None:
-        self._tries, self._gave_up, self._next_try_s = 0, False, 0.0
+        self._tries, self._gave_up, self._next_try_s, self.alarms = 0, False, 0.0, ()
 
     def off_pin(self, pins: dict[str, Any], now_s: float) -> None:
-        """Called while the camera is open and seen to be off its pins."""
+        """Called while the camera is open and is seen to have the wrong settings."""
         if now_s - self._off_pin_s > _HELD_AFTER_S:
             self.start_afresh()
         self._off_pin_s = now_s
@@ -58,23 +61,29 @@ class Restorer:
             self._try(pins, now_s)
             return
         self._gave_up = True
-        tries = "1 try" if self._tries == 1 else f"{self._tries} tries"
-        text = f"Camera {self._name} is still off its pins after {tries}; in the last, {self._last_result}."
-        self._report(alarm("restore_failed", text, camera=self._name, tries=self._tries))
+        name, tries, result = self._name, self._tries, self._last_result
+        if tries == 1:
+            sentence = say("cameras.not_restored_after_one_try", camera=name, result=result)
+        else:
+            sentence = say("cameras.not_restored", camera=name, tries=tries, result=result)
+        self.alarms = (alarm("restore_failed", sentence, camera=name, tries=tries),)
+        self._report(self.alarms[0])
 
     def tick(self, now_s: float, *, is_off_pin: bool) -> None:
-        if is_off_pin and self._tries:  # a camera that a try has sent away for minutes has not held
+        # A try may restart the camera for minutes. That time does not count as settings that held.
+        if is_off_pin and self._tries:
             self._off_pin_s = now_s
         if self._trying_until_s is not None and now_s > self._trying_until_s:
-            self.tried(RestoreTried("failed", "there was no answer within restore_timeout"))
+            self.tried(RestoreTried("failed", say("cameras.restore_timed_out")))
             if self._process is not None:
                 self._process.kill()
 
     def tried(self, result: RestoreTried) -> None:
         if self._trying_until_s is None:
             return
-        self._trying_until_s, self._last_result = None, redact(result.detail).rstrip(".")
-        wait_s = min(self._config.restore_backoff_s * 2 ** (self._tries - 1), _LONGEST_WAIT_S)
+        self._trying_until_s, detail = None, result.detail
+        self._last_result = detail if isinstance(detail, Sentence) else redact(detail).rstrip(".")
+        wait_s = backoff_s(self._tries, self._config.restore_backoff_s, _LONGEST_WAIT_S)
         self._next_try_s = time.monotonic() + wait_s
         self._gave_up = result.outcome == "impossible"  # `camera_drift` has said all there is to say
         if result.outcome == "accepted" and self._config.onvif_url:
@@ -82,7 +91,7 @@ class Restorer:
 
     def capture_exited(self) -> None:
         if self._process is None:
-            self.tried(RestoreTried("failed", "the camera stopped answering"))
+            self.tried(RestoreTried("failed", say("cameras.stopped_answering")))
 
     def stop(self) -> None:
         self._trying_until_s = None
@@ -106,7 +115,7 @@ class Restorer:
             self._process = Child(name, "edgeguard.capture.restoring", [], self._hear, self._exited)
             self._process.send(order)
         except OSError as error:
-            self._exited(f"could not be started: {error.strerror}")
+            self._exited(say("cameras.not_started", cause=str(error.strerror)))
 
     def _hear(self, message: object) -> None:
         if isinstance(message, RestoreTried):
@@ -114,4 +123,4 @@ class Restorer:
 
     def _exited(self, how: str) -> None:
         self._process = None
-        self.tried(RestoreTried("failed", f"its process {how}"))
+        self.tried(RestoreTried("failed", say("cameras.process_ended", how=how)))

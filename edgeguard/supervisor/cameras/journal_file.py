@@ -1,0 +1,210 @@
+"""The format of `images.db`, the journal of the images in watched folders. Used from one thread."""
+
+import json
+import math
+import os
+import pickle
+import sqlite3
+from collections.abc import Callable, Collection, Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from edgeguard.errors import UserError
+from edgeguard.ipc.folder_messages import EarlierRun, FolderFacts, FolderNotes, ImageFile, ImageRecord, Mount
+from edgeguard.storage.database import reading
+
+FILE_NAME = "images.db"
+FORMAT_VERSION = 1
+_MAX_RESULT_BYTES = 64 * 2**20
+# Each folder's process bounds its own rows. This is for those of folders that are no longer watched.
+_MAX_IMAGES = 2_000_000
+_PAGE_ROWS = 2000
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE images (
+    position INTEGER PRIMARY KEY,  -- the order in which they last changed
+    path BLOB NOT NULL,
+    camera TEXT NOT NULL,
+    size_bytes INTEGER NOT NULL,
+    modified_ns TEXT NOT NULL,     -- this and the inode can exceed SQLite's integers
+    inode TEXT NOT NULL,
+    digest BLOB NOT NULL,          -- the first 16 bytes of the file's SHA-256
+    state TEXT NOT NULL,           -- present, gone, removed or earlier
+    UNIQUE (path, camera)
+);
+CREATE TABLE results (
+    position INTEGER PRIMARY KEY,  -- the length of all messages until this one, so old ones are easy to drop
+    id TEXT NOT NULL,              -- RUN_ID/CAMERA/SEQ
+    camera TEXT NOT NULL,
+    message TEXT NOT NULL,         -- the JSON that is published
+    is_sent INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX unsent_results ON results (id) WHERE NOT is_sent;
+CREATE TABLE folders (path BLOB PRIMARY KEY, facts TEXT NOT NULL);
+CREATE TABLE earlier_runs (camera TEXT PRIMARY KEY, last_frame_unix_s REAL NOT NULL, frames REAL NOT NULL);
+PRAGMA user_version = {FORMAT_VERSION};
+"""
+
+
+class StoredResult(NamedTuple):
+    camera: str
+    id: str
+    message: str
+
+
+class JournalFile:
+    """Raises `sqlite3.Error` or `OSError`, and `UserError` for a file from a newer release."""
+
+    def __init__(self, path: Path, find_runs: Callable[[], dict[str, EarlierRun]]) -> None:
+        """`find_runs` is called only if the file is new."""
+        self._path = path
+        self._database = database = sqlite3.connect(path, timeout=2)
+        try:
+            if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+                raise UserError(f"it has format {version}, from a newer edgeguard")
+            self._tune()
+            if version == 0:
+                database.executescript(_SCHEMA)
+                rows = [(camera, *run) for camera, run in find_runs().items()]
+                database.executemany("INSERT INTO earlier_runs VALUES (?, ?, ?)", rows)
+                database.commit()
+            self._inode = path.stat().st_ino
+        except BaseException:
+            database.close()
+            raise
+
+    def close(self) -> None:
+        with closing(self._database), suppress(sqlite3.Error):
+            # A file in WAL mode cannot be read without the right to write.
+            self._database.execute("PRAGMA journal_mode = DELETE")
+
+    def transaction(self) -> sqlite3.Connection:
+        """Use it in a `with` statement."""
+        if not self._path.exists() or self._path.stat().st_ino != self._inode:
+            self._write_anew()
+        return self._database
+
+    def add_result(self, image: ImageFile, result: StoredResult) -> None:
+        self._put_images(result.camera, [image])
+        execute = self._database.execute
+        end = (execute("SELECT max(position) FROM results").fetchone()[0] or 0) + len(result.message.encode())
+        execute("INSERT INTO results (position, camera, id, message) VALUES (?, ?, ?, ?)", (end, *result))
+        execute("DELETE FROM results WHERE position < ?", (end - _MAX_RESULT_BYTES,))
+
+    def mark_sent(self, ids: Iterable[str]) -> None:
+        query = "UPDATE results SET is_sent = 1 WHERE NOT is_sent AND id = ?"
+        self._database.executemany(query, [(each,) for each in ids])
+
+    def add_notes(self, camera: str, others: Collection[str], notes: FolderNotes) -> None:
+        execute, records = self._database.execute, notes.records.items()
+        self._put_images(camera, [ImageFile(path, record) for path, record in records if record])
+        forget = "DELETE FROM images WHERE path = ? AND camera NOT IN (SELECT value FROM json_each(?))"
+        for path in (path for path, record in records if record is None):
+            execute(forget, (os.fsencode(path), json.dumps(list(others))))
+        if notes.facts is not None:
+            facts = json.dumps(notes.facts._asdict())
+            execute("REPLACE INTO folders VALUES (?, ?)", (os.fsencode(notes.folder), facts))
+        if notes.earlier_run_is_used:
+            execute("DELETE FROM earlier_runs WHERE camera = ?", (camera,))
+
+    def unsent_results(self) -> list[StoredResult]:
+        rows = self._database.execute(
+            "SELECT position, camera, id, message FROM results INDEXED BY unsent_results WHERE NOT is_sent"
+        )
+        return [StoredResult(*row[1:]) for row in sorted(rows)]
+
+    def pages(self, folder: str, others: Collection[str]) -> list[bytes]:
+        """The folder's images, but for those of `others`: the other cameras that watch it too.
+
+        So a camera that is renamed inherits the images of its old name.
+        """
+        start = os.fsencode(folder.rstrip("/"))
+        rows = self._database.execute(
+            """SELECT path, size_bytes, modified_ns, inode, digest, state FROM images
+            WHERE path > ? AND path < ? AND camera NOT IN (SELECT value FROM json_each(?))
+            ORDER BY position""",
+            (start + b"/", start + b"0", json.dumps(list(others))),  # "0" is the character after "/".
+        )
+        pages = []
+        while page := rows.fetchmany(_PAGE_ROWS):
+            images = [
+                ImageFile(os.fsdecode(path), ImageRecord(size, int(modified_ns), int(inode), digest, state))
+                for path, size, modified_ns, inode, digest, state in page
+            ]
+            pages.append(pickle.dumps(images))
+        return pages
+
+    def facts(self, folder: str) -> FolderFacts:
+        query = "SELECT facts FROM folders WHERE path = ?"
+        if (row := self._database.execute(query, (os.fsencode(folder),)).fetchone()) is None:
+            return FolderFacts()
+        facts = json.loads(row[0])
+        mount = Mount(*facts["mount"]) if facts["mount"] else None
+        return FolderFacts(mount, tuple(facts["done_folders"]), facts["forgotten_until_ns"])
+
+    def earlier_run(self, camera: str) -> EarlierRun | None:
+        query = "SELECT last_frame_unix_s, frames FROM earlier_runs WHERE camera = ?"
+        row = self._database.execute(query, (camera,)).fetchone()
+        return None if row is None else EarlierRun(*row)
+
+    def prune(self) -> None:
+        if (extra := self._database.execute("SELECT count(*) FROM images").fetchone()[0] - _MAX_IMAGES) > 0:
+            oldest = "SELECT position FROM images ORDER BY position LIMIT ?"
+            self._database.execute(f"DELETE FROM images WHERE position IN ({oldest})", (extra,))
+
+    def _put_images(self, camera: str, images: Iterable[ImageFile]) -> None:
+        self._database.executemany(
+            "REPLACE INTO images VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+            [
+                (os.fsencode(path), camera, size, str(modified_ns), str(inode), digest, state)
+                for path, (size, modified_ns, inode, digest, state) in images
+            ],
+        )
+
+    def _tune(self) -> None:
+        self._database.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -256"
+        )
+
+    def _write_anew(self) -> None:
+        """Someone has deleted the file. It is still open here, so nothing need be lost."""
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        (draft := self._path.with_suffix(".new")).unlink(missing_ok=True)
+        with closing(sqlite3.connect(draft)) as copy:
+            self._database.backup(copy)
+        self._database.close()
+        _remove_logs(self._path)
+        draft.rename(self._path)
+        self._database, self._inode = sqlite3.connect(self._path, timeout=2), self._path.stat().st_ino
+        self._tune()
+
+
+def set_aside(path: Path) -> Path:
+    aside = path.replace(f"{path}.damaged")
+    _remove_logs(path)
+    return aside
+
+
+def _remove_logs(path: Path) -> None:
+    for ending in ("-wal", "-shm"):
+        Path(f"{path}{ending}").unlink(missing_ok=True)
+
+
+def earlier_runs(state_dir: Path, cameras: Iterable[str], *, is_counted: bool) -> dict[str, EarlierRun]:
+    """From the ledger: each camera's last run that had frames. Unless `is_counted`, it had enough."""
+    has_frames = "camera = ?1 AND (inspected != '{}' OR missed != '{}')"
+    query = f"""SELECT to_unix_s, inspected, missed FROM spans WHERE {has_frames}
+        AND run_id = (SELECT run_id FROM spans WHERE {has_frames} ORDER BY position DESC LIMIT 1)"""
+    runs = {}
+    with suppress(UserError, ValueError), reading(state_dir) as ledger:
+        for camera in cameras:
+            last_s, frames = -math.inf, 0
+            for to_unix_s, inspected, missed in ledger.execute(query, (camera,)):
+                last_s = max(last_s, to_unix_s)
+                frames += sum(json.loads(inspected).values()) + sum(json.loads(missed).values())
+                frames -= json.loads(missed).get("stopping", 0)
+            if frames:
+                runs[camera] = EarlierRun(last_s, frames if is_counted else math.inf)
+    return runs
