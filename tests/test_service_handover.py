@@ -14,7 +14,14 @@ STANDBY = {"standby": True}
 
 def numbered_camera(**keys):
     return {
-        "top": {"source": "plugin:support.cameras:Numbered", "width": 64, "height": 48, "fps": 30, **keys}
+        "top": {
+            "source": "plugin:support.cameras:Numbered",
+            "width": 64,
+            "height": 48,
+            "fps": 30,
+            "check_black": False,
+            **keys,
+        }
     }
 
 

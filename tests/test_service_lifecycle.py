@@ -195,7 +195,10 @@ def test_status_watch_and_events_speak_to_people_and_to_programs(device):
 
     assert "line1: healthy. Inspecting with heavy." in device.cli("status").stdout
     status = strict_json(device.cli("status", "--json").stdout)
-    assert (status["state_code"], status["cameras"]) == (2, {"top": {"state": "healthy", "reason": None}})
+    assert (status["state_code"], status["cameras"]) == (
+        2,
+        {"top": {"state": "healthy", "reason": None, "model": "heavy"}},
+    )
     assert status["metrics"]["frames_inspected"] > 0
     assert "edgeguard 0." in device.cli("events").stdout
     assert (

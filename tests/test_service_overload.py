@@ -12,7 +12,13 @@ from support.waiting import wait_for
 
 
 def numbered(fps, width=64, height=48):
-    return {"source": "plugin:support.cameras:Numbered", "width": width, "height": height, "fps": fps}
+    return {
+        "source": "plugin:support.cameras:Numbered",
+        "width": width,
+        "height": height,
+        "fps": fps,
+        "check_black": False,
+    }
 
 
 def coverage(device, *arguments):

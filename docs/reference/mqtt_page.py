@@ -9,13 +9,12 @@ from edgeguard.config.reporting import Action
 from edgeguard.events import AlarmReason, EventKind
 from edgeguard.playbook.anomalies import AnomalyClass, Cause
 from edgeguard.reporting.codes import STATE_CODES, LostReason, MissReason, StatusReason
-from edgeguard.reporting.commands import ARGUMENTS, Command
+from edgeguard.reporting.commands import ARGUMENTS
 from edgeguard.reporting.event_data import EVENT_DATA, RemedyReason, RevisionReason
-from edgeguard.reporting.messages import Event, Metrics, Reply, Status
-from edgeguard.reporting.result_message import Result
 from reference import meanings
 from reference.markdown import NOTICE, codes, table, type_words
 from reference.schemas import Schema, schema_of
+from reference.topics import TOPICS
 
 _INTRODUCTION = f"""\
 {NOTICE}
@@ -27,21 +26,6 @@ are in the keys' names. Every `reason` and `cause` is a code from a list below, 
 may send commands.
 
 **Only `clear` means a good part. No result means reject.**"""
-
-# Topic, schema, model, delivery.
-_TOPICS: tuple[tuple[str, str, type[BaseModel], str], ...] = (
-    ("status", "status", Status, "QoS 1, retained, on each change and reconnect. Also the will"),
-    ("metrics", "metrics", Metrics, "QoS 0, each `metrics_every`"),
-    (
-        "results/CAMERA",
-        "result",
-        Result,
-        "QoS 0, one a frame. With `keep_detections`, detections go as events do",
-    ),
-    ("events", "event", Event, "QoS 1, stored until the broker has acknowledged them"),
-    ("commands", "command", Command, "To the device, not retained"),
-    ("replies", "reply", Reply, "QoS 1, one a command"),
-)
 
 
 def _members(kind: Any) -> list[str]:
@@ -75,9 +59,9 @@ def mqtt_page() -> str:
 
 
 def _messages() -> Iterator[str]:
-    rows = [(f"`{topic}`", how, f"[{name}.json](schemas/{name}.json)") for topic, name, _, how in _TOPICS]
+    rows = [(f"`{topic}`", how, f"[{name}.json](schemas/{name}.json)") for topic, name, _, how in TOPICS]
     yield table(("Topic", "Delivery", "Schema"), rows)
-    for topic, _, model, _ in _TOPICS:
+    for topic, _, model, _ in TOPICS:
         yield f"## `{topic}`"
         yield _fields(model)
     yield "## Actions"

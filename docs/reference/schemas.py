@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from edgeguard.config.schema import Config
 from edgeguard.reporting.commands import Command
 from edgeguard.reporting.event_data import EVENT_DATA
-from edgeguard.reporting.messages import Event, Metrics, Reply, Status
-from edgeguard.reporting.result_message import Result
+from edgeguard.reporting.messages import Event
+from reference.topics import TOPICS
 
 Schema = dict[str, Any]
 
@@ -24,12 +24,9 @@ def schemas() -> dict[str, Schema]:
     ]
     found = {
         "config": _for_toml(schema_of(Config)),
-        "status": schema_of(Status),
-        "metrics": schema_of(Metrics),
-        "result": schema_of(Result),
+        **{name: schema_of(model) for _, name, model, _ in TOPICS},
         "event": event,
         "command": schema_of(Command) | {"required": ["id", "action", "ts"]},  # as over MQTT
-        "reply": schema_of(Reply),
     }
     return {name: {"$schema": _DIALECT, "title": f"edgeguard {name}", **each} for name, each in found.items()}
 

@@ -12,20 +12,27 @@ from edgeguard.pinning.revision import read_revision
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_config(parser)
+    parser.add_argument(
+        "--accept-worse",
+        action="store_true",
+        help="apply it even if it does worse on the samples; this goes on record",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     try:
-        apply(args.config)
+        apply(args.config, accept_worse=args.accept_worse)
     except NotRunningError as error:
         read_revision(args.config, needs_secrets=False)  # a broken file is the more useful news
         raise NotRunningError(f"{error}; the edit is tried at the next start") from None
     return 0
 
 
-def apply(path: Path, *, shows_diff: bool = True) -> None:
+def apply(path: Path, *, shows_diff: bool = True, accept_worse: bool = False) -> None:
     # The service bounds the wait, by `load_timeout` for each model.
-    answer = client.ask(locate(path), "apply", timeout_s=None, path=str(path.resolve()))
+    answer = client.ask(
+        locate(path), "apply", timeout_s=None, path=str(path.resolve()), accept_worse=accept_worse
+    )
     say_diff(answer["diff"] if shows_diff else "")
     if not answer["ok"]:
         raise UserError(answer["message"])

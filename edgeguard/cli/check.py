@@ -8,7 +8,7 @@ from edgeguard.cli import arguments
 from edgeguard.cli.text import say
 from edgeguard.config.effective import effective_lines
 from edgeguard.errors import UserError
-from edgeguard.pinning.revision import read_revision
+from edgeguard.pinning.revision import Revision, read_revision
 from edgeguard.supervisor.revisions.preflight import check
 
 
@@ -21,6 +21,16 @@ def run(args: argparse.Namespace) -> int:
     revision = read_revision(args.config)
     for line in effective_lines(revision.file) if args.show else ():
         say(line)
+    problems = [problem for product in revision.every_product() for problem in _check_product(product)]
+    if problems:
+        raise UserError("\n".join(dict.fromkeys(problems)))
+    say(f"{args.config} is valid{', and its models are as pinned' if revision.lock else ', and unpinned'}.")
+    return 0
+
+
+def _check_product(revision: Revision) -> list[str]:
+    if revision.file.product is not None:
+        say(f"Product {revision.file.product}:")
     findings = asyncio.run(check(revision))
     for name, ready in findings.ready.items():
         info = ready.info
@@ -34,7 +44,4 @@ def run(args: argparse.Namespace) -> int:
         say(f"{name}: {', '.join(str(fact) for fact in facts if fact)}")
     for note in findings.notes:
         print(f"note: {note}", file=sys.stderr)
-    if findings.problems:
-        raise UserError("\n".join(findings.problems))
-    say(f"{args.config} is valid{', and its models are as pinned' if revision.lock else ', and unpinned'}.")
-    return 0
+    return findings.problems

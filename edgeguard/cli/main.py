@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from edgeguard import __version__
+from edgeguard.cli.arguments import CommandParser
 from edgeguard.errors import NotRunningError, UserError
 from edgeguard.redaction import redact
 
@@ -18,12 +19,15 @@ COMMANDS = {
     "detect": "run one model on an image, a folder or a video",
     "run": "inspect, heal and report until stopped",
     "install": "set the service up under systemd, or remove it",
-    "doctor": "check this device, and say how to mend what is wrong",
+    "doctor": "check this device, and say how to repair what is wrong",
     "status": "show how the running service is doing",
     "watch": "stream the running service's results",
     "events": "list what has happened",
     "coverage": "show what was inspected, by which model, and what was not",
+    "parts": "find parts, their verdicts and their pictures",
+    "yield": "count parts by shift, hour, day, product or label",
     "pin": "record the cameras, models and runtime in a lock file",
+    "validate": "run each model on the known samples, and count its mistakes",
     "apply": "switch the running service to the edited config",
     "history": "list the config's revisions",
     "rollback": "go back to the revision before",
@@ -43,7 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="edgeguard", description="Keeps a camera inspection line inspecting."
     )
     parser.add_argument("--version", action="version", version=f"edgeguard {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(
+        title="commands", metavar="COMMAND", required=True, parser_class=CommandParser
+    )
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary)
         if arguments[:1] == [name]:

@@ -28,13 +28,17 @@ def run(args: argparse.Namespace) -> int:
     service_log = ServiceLog(shows_from=_LEVELS[args.log_level], as_json=args.log_json)
     logging.basicConfig(level=logging.INFO, handlers=[service_log])
 
-    async def serve() -> None:
+    async def serve() -> tuple[int, int]:
         choice = choose_at_start(args.config, home)
-        await Service(args.config, choice, lambda: list(service_log.recent)).run(args.duration)
+        service = Service(args.config, choice, lambda: list(service_log.recent))
+        await service.run(args.duration)
+        return service.counts
 
     try:
         with locked(home.state_dir):
-            asyncio.run(serve())
+            inspected, missed = asyncio.run(serve())
     finally:
         service_log.close()
+    if args.duration is not None:
+        print(f"{inspected + missed} frames captured: {inspected} inspected, {missed} missed.")
     return 0

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from edgeguard.cli import arguments, client
-from edgeguard.cli.text import say, shown
+from edgeguard.cli.text import local_time, say, shown
 from edgeguard.config.locating import locate
 from edgeguard.units import format_size
 
@@ -31,12 +31,18 @@ def _lines(status: dict[str, Any], metrics: dict[str, Any]) -> Iterator[str]:
         return shown(source[key], lambda value: f"{value:.1f}{unit}")
 
     yield f"{status['device']}: {status['state'].replace('_', ' ')}. {status['message']}"
+    yield from (
+        f"  alarm    {each['message']} (since {local_time(each['since_ts'])})" for each in status["alarms"]
+    )
     yield from (f"  warning  {message}" for message in status["anomalies"])
     yield from (f"  note     {message}" for message in status["notes"])
+    if status["product"] is not None:
+        yield f"  product  {status['product']}"
     yield f"  config   revision {status['config_revision']}, {status['pinning'].replace('_', ' ')}"
-    if status["model"] is not None:
-        standby = f", standby {status['standby_pid']}" if status["standby_pid"] else ""
-        yield f"  model    {status['model']} on {status['provider']} (worker {status['worker_pid']}{standby})"
+    for pipeline in status["pipelines"]:
+        yield from _model_lines(pipeline, names_cameras=len(status["pipelines"]) > 1)
+    if status["plc_polled_ts"] is not None:
+        yield f"  PLC      last read the registers at {local_time(status['plc_polled_ts'])}"
     yield "  latency  " + ", ".join(
         f"P{rank} {number(f'latency_p{rank}_ms', ' ms')}" for rank in (50, 90, 95, 99)
     )
@@ -53,3 +59,17 @@ def _lines(status: dict[str, Any], metrics: dict[str, Any]) -> Iterator[str]:
         state = camera["state"].replace("_", " ") + (f" ({camera['reason']})" if camera["reason"] else "")
         rates = f"{number('inspected_fps', '', share)} of {number('captured_fps', '', share)} FPS"
         yield f"  camera   {name}: {state}, {rates} inspected"
+
+
+def _model_lines(pipeline: dict[str, Any], *, names_cameras: bool) -> Iterator[str]:
+    if pipeline["model"] is None:
+        return
+    standby = f", standby {pipeline['standby_pid']}" if pipeline["standby_pid"] else ""
+    worker = f"worker {pipeline['worker_pid']}{standby}"
+    cameras = f", for {', '.join(pipeline['cameras'])}" if names_cameras else ""
+    yield f"  model    {pipeline['model']} on {pipeline['provider']} ({worker}){cameras}"
+    if (since_ts := pipeline["lighter_since_ts"]) is not None:
+        why = pipeline["lighter_because"]
+        yield f"           a lighter model since {local_time(since_ts)}, because {why}"
+    if pipeline["held_until_ts"] is not None:
+        yield f"           held until {local_time(pipeline['held_until_ts'])}"

@@ -18,7 +18,7 @@ from edgeguard.config.fields import (
     optional_table,
 )
 from edgeguard.config.ladders import Ladder, ladders_of
-from edgeguard.config.models import ModelConfig
+from edgeguard.config.models import ModelConfig, check_tile_count
 from edgeguard.config.playbook import PlaybookConfig
 from edgeguard.config.reporting import MqttConfig, PrometheusConfig
 from edgeguard.config.sparkplug import SparkplugConfig
@@ -140,6 +140,11 @@ class Config(Table):
         check_station(
             self.station, self.plc, {name: each.trigger_window_s for name, each in self.cameras.items()}
         )
+        for ladder in self.ladders:
+            for place in ladder.models:
+                check_tile_count(
+                    place, self.models[place], {name: self.cameras[name] for name in ladder.cameras}
+                )
         return self
 
     @property

@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 _MAX_SLOTS = 1024
 
 
+def slots_for(width: int, height: int, *, waiting: float, busy: int, limit_bytes: int) -> int:
+    """Room for `busy` frames in any case, and for `waiting` more as far as the limit allows."""
+    return max(busy, min(busy + math.ceil(waiting), limit_bytes // (width * height * 3), _MAX_SLOTS))
+
+
 @dataclass(frozen=True)
 class Ring:
     fd: int
@@ -24,12 +29,16 @@ class Ring:
     height: int
 
     @classmethod
-    def create(cls, width: int, height: int, *, waiting: float, busy: int, limit_bytes: int) -> "Ring":
-        """Room for `busy` frames in any case, and for `waiting` more as far as the limit allows."""
-        slots = max(busy, min(busy + math.ceil(waiting), limit_bytes // (width * height * 3), _MAX_SLOTS))
+    def with_slots(cls, width: int, height: int, slots: int) -> "Ring":
         ring = cls(os.memfd_create("edgeguard-ring"), slots, width, height)
         os.ftruncate(ring.fd, ring.size_bytes)
         return ring
+
+    @classmethod
+    def create(cls, width: int, height: int, *, waiting: float, busy: int, limit_bytes: int) -> "Ring":
+        return cls.with_slots(
+            width, height, slots_for(width, height, waiting=waiting, busy=busy, limit_bytes=limit_bytes)
+        )
 
     @property
     def size_bytes(self) -> int:

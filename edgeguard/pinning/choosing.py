@@ -1,9 +1,11 @@
 """Which revision to run: the files as they are or, loudly, the last that worked."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from edgeguard.config.layers import value_at
 from edgeguard.config.loading import load_config
 from edgeguard.config.locating import Home
 from edgeguard.config.schema import Config
@@ -11,8 +13,12 @@ from edgeguard.errors import UserError
 from edgeguard.events import Report, alarm
 from edgeguard.pinning.history import FILE_NAME, Entry, RevisionHistory, Stored, read_history
 from edgeguard.pinning.kept_models import kept_models
-from edgeguard.pinning.revision import Revision, read_revision, reread, revive
+from edgeguard.pinning.revision import Contents, Revision, read_revision, reread, revive
 from edgeguard.redaction import redact
+from edgeguard.sentences import Sentence, say
+from edgeguard.storage.atomic import write_atomically
+
+_CRASHES_BEFORE_GIVING_WAY = 2
 
 
 @dataclass
@@ -22,22 +28,51 @@ class Choice:
     reports: list[Report] = field(default_factory=list)
     # For a revision on probation: the one that it is held against.
     earlier: Revision | None = None
+    # The revision that ran last.
+    last: Stored | None = None
+    # The files hold an edit, which is to be applied once the last good revision inspects.
+    has_edit_to_try: bool = False
+
+    @property
+    def unchanged_sources(self) -> list[str]:
+        """The cameras whose `source` is written as it was in the last run."""
+
+        def sources(contents: Contents, name: str) -> list[object]:
+            return [value_at(table, ["source"]) for table in contents.camera_tables(name)]
+
+        now, last = self.revision.contents, self.last
+        names = self.revision.config.cameras
+        return [name for name in names if last and sources(last.contents, name) == sources(now, name)]
 
 
-def entry_report(entry: Entry) -> Report:
-    data = entry.model_dump(include={"revision", "diff", "reason", "who", "to"})
+def entry_report(entry: Entry, message: str) -> Report:
+    """`message` is the entry's own, as a sentence that still has its code."""
+    data = entry.model_dump(exclude={"unix_s", "what", "message"})
     if entry.what == "applied":
-        return Report("config_applied", "info", entry.message, data)
-    by_itself = entry.who == "start" or entry.reason not in ("invalid", "command")
+        return Report("config_applied", "warning" if entry.accepted_worse_by else "info", message, data)
+    by_itself = entry.who == "start" or entry.reason not in ("invalid", "command", "worse_on_samples")
     kind = "config_rejected" if entry.what == "rejected" else "config_rolled_back"
-    return Report(kind, "critical" if by_itself else "warning", entry.message, data)  # type: ignore[arg-type]
+    return Report(kind, "critical" if by_itself else "warning", message, data)  # type: ignore[arg-type]
 
 
 def one_line(error: Exception) -> str:
+    """As a clause, to go inside a sentence."""
+    if error.args and isinstance(error.args[0], Sentence):
+        return error.args[0]
     return redact("; ".join(str(error).splitlines())).rstrip(".")
 
 
-def revive_first(path: Path, state_dir: Path, candidates: list[Stored]) -> Revision:
+def read_or_refuse(path: Path) -> Revision:
+    """For the service, which no file may bring down. Whatever goes wrong is the file's fault."""
+    try:
+        return read_revision(path)
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"{path} cannot be read: {type(error).__name__}: {str(error)[:200]}") from error
+
+
+def revive_first(path: Path, state_dir: Path, candidates: Sequence[Stored]) -> Revision:
     """Slow, since it hashes models. Raises the first candidate's error if none can be had."""
     errors = []
     kept = kept_models(state_dir)
@@ -46,7 +81,7 @@ def revive_first(path: Path, state_dir: Path, candidates: list[Stored]) -> Revis
             return revive(path, stored.contents, kept)
         except UserError as error:
             errors.append(UserError(f"revision {stored.contents.id} cannot be run: {error}"))
-    raise errors[0] if errors else UserError("no earlier revision has inspected anything")
+    raise errors[0] if errors else UserError(say("revisions.none_earlier"))
 
 
 def config_in_use(path: Path, home: Home) -> Config:
@@ -62,35 +97,76 @@ def config_in_use(path: Path, home: Home) -> Config:
 
 
 def choose_at_start(path: Path, home: Home) -> Choice:
+    choice = _choose(path, home)
+    history, revision = choice.history, choice.revision
+    if history.product in revision.file.products:
+        choice.revision = revision = revision.for_product(history.product or "")
+    if choice.last is not None and (history.product or choice.last.product) != revision.config.device.product:
+        history.choose_product(revision.config.device.product)
+    if revision.file.products:
+        history.product = revision.config.device.product
+    # A start that crashes leaves no other trace, so it is counted before it begins.
+    if history.revisions[revision.contents.id].standing == "probation":
+        history.unfinished_starts += 1
+        with suppress(OSError):
+            write_atomically(home.state_dir / FILE_NAME, history.model_dump_json())
+    return choice
+
+
+def _choose(path: Path, home: Home) -> Choice:
     history, reports = _history_at_start(home.state_dir)
     last = history.current
     try:
-        revision = read_revision(path)
+        revision = read_or_refuse(path)
     except UserError as error:
-        rejected = {"revision": None, "reason": "invalid", "diff": ""}
         with suppress(UserError):
-            return _fall_back(path, home, history, reports, one_line(error), rejected)
+            return _fall_back(path, home, history, reports, one_line(error), reason="invalid")
         raise
     name, known = revision.contents.id, history.revisions.get(revision.contents.id)
     diff = revision.contents.diff_from(last.contents if last else None)
-    if known is not None and known.standing == "rolled_back":
-        rejected = {"revision": name, "reason": "rolled_back_before", "diff": diff}
+    has_crashed = (
+        known is not None and known is last and history.unfinished_starts >= _CRASHES_BEFORE_GIVING_WAY
+    )
+    if known is not None and (has_crashed or known.standing == "rolled_back"):
+        why = say("revisions.crashes_the_start") if has_crashed else say("revisions.rolled_back_before")
+        reason = "failed" if has_crashed else "rolled_back_before"
         with suppress(UserError):
-            why = "it was rolled back before, and `edgeguard apply` would try it again"
-            return _fall_back(path, home, history, reports, why, rejected)
+            choice = _fall_back(path, home, history, reports, why, reason=reason, revision=name, diff=diff)
+            known.standing, history.unfinished_starts = "rolled_back", 0
+            return choice
     if known is None or known is not last or known.standing == "rolled_back":
-        can_go_back = any(history.fallbacks(name))
+        if last_good := _runs_during_the_samples(path, home, history, revision):
+            history.make_current(last_good.contents, last_good.config.device.product, on_probation=False)
+            return Choice(last_good, history, reports, last=last, has_edit_to_try=True)
+        can_go_back, history.unfinished_starts = any(history.fallbacks(name)), 0
         history.make_current(revision.contents, revision.config.device.product, on_probation=can_go_back)
-        message = f"Revision {name} is in use" + (", on probation." if can_go_back else ".")
+        message = say("revisions.applied" if can_go_back else "revisions.in_use", revision=name)
         entry = history.note(
             who="start", what="applied", revision=name, reason="start", message=message, diff=diff
         )
-        reports += [entry_report(entry)] if last else []
+        reports += [entry_report(entry, message)] if last else []
     earlier = None
     if history.revisions[name].standing == "probation" and (stored := next(history.fallbacks(name), None)):
         with suppress(UserError):
             earlier = reread(path, stored.contents)
-    return Choice(revision, history, reports, earlier)
+    return Choice(revision, history, reports, earlier, last)
+
+
+def _runs_during_the_samples(
+    path: Path, home: Home, history: RevisionHistory, edit: Revision
+) -> Revision | None:
+    """Where there are samples, an edit found at the start must pass them before it inspects anything."""
+    product = _product_in_use(home, history)
+    candidates = [each for each in history.fallbacks(edit.contents.id) if each.proof(product)][:1]
+    with suppress(UserError):
+        if candidates and (edit.has_samples or reread(path, candidates[0].contents).has_samples):
+            last_good = revive_first(path, home.state_dir, candidates)
+            return last_good if last_good.config.device.id == edit.config.device.id else None
+    return None
+
+
+def _product_in_use(home: Home, history: RevisionHistory) -> str | None:
+    return history.product if history.current and history.current.by_product else home.product
 
 
 def _fall_back(
@@ -99,18 +175,26 @@ def _fall_back(
     history: RevisionHistory,
     reports: list[Report],
     why: str,
-    rejected: dict[str, str | None],
+    *,
+    reason: str,
+    revision: str | None = None,
+    diff: str = "",
 ) -> Choice:
-    candidates = [
-        each for each in history.fallbacks(rejected["revision"]) if home.product in (None, each.product)
-    ]
-    revision = revive_first(path, home.state_dir, candidates)
-    history.make_current(revision.contents, revision.config.device.product, on_probation=False)
-    message = (
-        f"The config file is not in use, and the last good revision, {revision.contents.id}, runs: {why}."
+    product, last = _product_in_use(home, history), history.current
+    candidates = [each for each in history.fallbacks(revision) if product is None or each.proof(product)]
+    good = revive_first(path, home.state_dir, candidates)
+    history.make_current(good.contents, good.config.device.product, on_probation=False)
+    message = say("revisions.not_in_use", running=good.contents.id, cause=why)
+    entry = history.note(
+        who="start",
+        what="rejected",
+        revision=revision,
+        to=good.contents.id,
+        reason=reason,
+        message=message,
+        diff=diff,
     )
-    entry = history.note(who="start", what="rejected", to=revision.contents.id, message=message, **rejected)
-    return Choice(revision, history, [*reports, entry_report(entry)])
+    return Choice(good, history, [*reports, entry_report(entry, message)], last=last)
 
 
 def _history_at_start(state_dir: Path) -> tuple[RevisionHistory, list[Report]]:
@@ -120,5 +204,5 @@ def _history_at_start(state_dir: Path) -> tuple[RevisionHistory, list[Report]]:
         aside = state_dir / f"{FILE_NAME}.damaged"
         with suppress(OSError):
             (state_dir / FILE_NAME).replace(aside)
-        message = f"The stored revisions were damaged, and were set aside as {aside}."
+        message = say("revisions.history_damaged", file=str(aside))
         return RevisionHistory(), [alarm("state_damaged", message, file=str(aside))]

@@ -6,8 +6,9 @@ from typing import Any
 from edgeguard.events import Report, Severity
 from edgeguard.modelspec import ModelInfo
 from edgeguard.pinning.lock import Lock
+from edgeguard.sentences import say
 
-_NAMES = {"driver": "The GPU driver or L4T", "power_mode": "The power mode"}
+_NAMES = {"driver": say("revisions.driver"), "power_mode": say("revisions.power_mode")}
 
 
 class Enforcer:
@@ -25,16 +26,18 @@ class Enforcer:
         return report is not None and report.severity == "critical"
 
     def model_refused(self, model: str, cause: str, mismatch: Mapping[str, Any]) -> list[Report]:
-        message = f"Model {model} is off its pin: {cause}."
+        message = say("revisions.model_mismatch", model=model, cause=cause)
         return self._tell(
             mismatch["what"], model, mismatch["expected"], mismatch["actual"], "critical", message
         )
 
     def model_loaded(self, model: str, info: ModelInfo) -> list[Report]:
-        for what in ("sha256", "input_size", "test_answer"):
+        for what in ("sha256", "input_size", "test_answer", "layout"):
             self._standing.pop((what, model), None)
         pinned = locked.provider if (locked := self._lock.models.get(model)) else None
-        message = f"Model {model} runs on {info.provider}, but {pinned} is pinned."
+        message = say(
+            "revisions.provider_mismatch", model=model, actual=str(info.provider), pinned=str(pinned)
+        )
         severity: Severity = "critical" if info.provider == "cpu" else "warning"
         provider = self._tell("provider", model, pinned or info.provider, info.provider, severity, message)
         return provider + self.runtime_seen(info.versions)
@@ -43,7 +46,9 @@ class Enforcer:
         reports = []
         for what, actual in versions.items():
             pinned = self._lock.runtime.get(what, actual)
-            message = f"{_NAMES.get(what, what)} has changed from {pinned} to {actual} since it was pinned."
+            message = say(
+                "revisions.runtime_mismatch", what=_NAMES.get(what, what), pinned=pinned, actual=actual
+            )
             reports += self._tell(what, None, pinned, actual, "warning", message)
         return reports
 

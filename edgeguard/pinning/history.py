@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -12,11 +12,13 @@ from edgeguard.errors import UserError
 from edgeguard.pinning.revision import Contents
 
 FILE_NAME = "revisions.json"
-_FORMAT_VERSION = 1
+# Version 2 adds what concerns products, and the count of starts. A version 1 file opens with their defaults.
+_FORMAT_VERSION = 2
 _MAX_REVISIONS = 10
 _MAX_ENTRIES = 200
 
 What = Literal["applied", "rejected", "rolled_back"]
+Proof = Literal["inspected", "good"]
 
 
 class Stored(BaseModel):
@@ -24,6 +26,24 @@ class Stored(BaseModel):
     product: str | None
     standing: Literal["probation", "good", "rolled_back"]
     has_inspected: bool = False
+    # With `[products]`, probation counts for each product.
+    by_product: dict[str, Proof] = {}
+
+    def proof(self, product: str | None) -> Proof | None:
+        """What it has shown for this product."""
+        if self.by_product:
+            return self.by_product.get(product or "")
+        if not self.has_inspected or product != self.product:
+            return None
+        return "good" if self.standing == "good" else "inspected"
+
+    def prove(self, product: str | None, proof: Proof) -> None:
+        """`product` is None without `[products]`."""
+        self.has_inspected = True
+        if product is not None:
+            self.by_product[product] = proof
+        if proof == "good":
+            self.standing = "good"
 
 
 class Entry(BaseModel):
@@ -35,6 +55,9 @@ class Entry(BaseModel):
     reason: str
     message: str
     diff: str
+    # How it did on the samples, and who accepted that although it was worse.
+    samples: dict[str, Any] | None = None
+    accepted_worse_by: str | None = None
 
 
 class RevisionHistory(BaseModel):
@@ -42,6 +65,11 @@ class RevisionHistory(BaseModel):
     # By id, in the order in which they last ran: the current one is last.
     revisions: dict[str, Stored] = {}
     entries: list[Entry] = []
+    # The product that was last chosen, and when.
+    product: str | None = None
+    product_since_unix_s: float | None = None
+    # The starts in a row that ended before the service was up.
+    unfinished_starts: int = 0
 
     @property
     def current(self) -> Stored | None:
@@ -52,19 +80,23 @@ class RevisionHistory(BaseModel):
             contents=contents, product=product, standing="good"
         )
         if on_probation:
-            stored.standing = "probation"
+            stored.standing, stored.by_product = "probation", dict.fromkeys(stored.by_product, "inspected")
         self.revisions[contents.id] = stored
         # Failed tries go first, or a run of them would push out the last revision that worked.
         while len(self.revisions) > _MAX_REVISIONS:
             older = list(self.revisions.items())[:-1]
-            del self.revisions[min(older, key=lambda each: _is_fallback(each[1]))[0]]
+            del self.revisions[min(older, key=lambda each: _worth(each[1]))[0]]
         return stored
 
-    def fallbacks(self, besides: str | None) -> Iterator[Stored]:
-        """The revisions to go back to, the latest first."""
-        return (
+    def choose_product(self, product: str | None) -> None:
+        self.product, self.product_since_unix_s = product, time.time()
+
+    def fallbacks(self, besides: str | None, *, good_first: bool = True) -> Iterator[Stored]:
+        """The revisions to go back to, the latest first. One that was replaced on probation is not good."""
+        found = [
             each for name, each in reversed(self.revisions.items()) if name != besides and _is_fallback(each)
-        )
+        ]
+        return iter(sorted(found, key=lambda each: good_first and each.standing != "good"))
 
     def note(self, **fields: object) -> Entry:
         self.entries = [*self.entries, Entry.model_validate({"unix_s": time.time(), **fields})][
@@ -74,6 +106,10 @@ class RevisionHistory(BaseModel):
 
     def wanted_models(self) -> set[str]:
         return {digest for each in self.fallbacks(None) for digest in each.contents.model_sha256.values()}
+
+
+def _worth(stored: Stored) -> int:
+    return _is_fallback(stored) + (_is_fallback(stored) and stored.standing == "good")
 
 
 def _is_fallback(stored: Stored) -> bool:
@@ -94,4 +130,4 @@ def read_history(state_dir: Path) -> RevisionHistory:
         raise UserError(
             f"{path} has format {version}, from a newer edgeguard; this one reads {_FORMAT_VERSION}"
         )
-    return RevisionHistory.model_validate(stored)
+    return RevisionHistory.model_validate(stored).model_copy(update={"version": _FORMAT_VERSION})

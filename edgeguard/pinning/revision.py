@@ -4,10 +4,11 @@ import difflib
 import hashlib
 import json
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,18 @@ from edgeguard.config.schema import Config
 from edgeguard.errors import UserError
 from edgeguard.modelfile import model_sha256
 from edgeguard.modelspec import ModelPin
-from edgeguard.pinning.lock import Lock, lock_path, parse_lock
+from edgeguard.pinning.lock import Lock, lock_path, parse_lock, read_lock_text
 from edgeguard.pinning.sealing import seal, unseal
 from edgeguard.redaction import redact
 
 _MAX_DIFF_LINES = 200
+_MAX_LINE_CHARACTERS = 200
+# Its numbers mean nothing to a reader, so a diff shows only that they have changed.
+_TEST_ANSWER = re.compile(r"(?m)^test_answer = \[[-+\w\s.,\[\]]*?\]\s*\]$")
+
+
+def _short_answer(found: re.Match[str]) -> str:
+    return f"test_answer = ({hashlib.sha256(found[0].encode()).hexdigest()[:8]})"
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,10 @@ class Contents:
             return ""
         changes = list(difflib.unified_diff(old._lines(), self._lines(), n=1, lineterm=""))[2:]
         more = ["(and more)"] if len(changes) > _MAX_DIFF_LINES else []
-        return redact("\n".join(changes[:_MAX_DIFF_LINES] + more))
+        lines = redact("\n".join(changes[:_MAX_DIFF_LINES] + more)).split("\n")
+        return "\n".join(
+            line if len(line) <= _MAX_LINE_CHARACTERS else f"{line[:_MAX_LINE_CHARACTERS]}…" for line in lines
+        )
 
     def camera_tables(self, name: str) -> list[object]:
         """A camera as each layer writes it, which can be compared without its secrets."""
@@ -49,7 +60,8 @@ class Contents:
 
     def _lines(self) -> list[str]:
         weights = [f"weights of {name}: sha256 {digest[:16]}" for name, digest in self.model_sha256.items()]
-        return [line for text in (*self.layers, self.lock or "") for line in text.splitlines()] + weights
+        lock = _TEST_ANSWER.sub(_short_answer, self.lock or "")
+        return [line for text in (*self.layers, lock) for line in text.splitlines()] + weights
 
 
 @dataclass(frozen=True)
@@ -69,6 +81,12 @@ class Revision:
     def every_product(self) -> list["Revision"]:
         return [replace(self, file=file) for file in self.file.every_product()]
 
+    @property
+    def has_samples(self) -> bool:
+        return any(
+            camera.samples for each in self.file.every_product() for camera in each.config.cameras.values()
+        )
+
     def weights_sha256(self, model: str) -> str | None:
         return self.contents.model_sha256.get(weights_key(self.file, model))
 
@@ -76,21 +94,29 @@ class Revision:
     def config(self) -> Config:
         return self.file.config
 
-    def model_pin(self, rung: int) -> ModelPin | None:
-        locked = self.lock.models.get(self.config.models[rung].name) if self.lock else None
+    def model_pin(self, place: int) -> ModelPin | None:
+        locked = self.lock.models.get(self.config.models[place].name) if self.lock else None
         return locked.pin() if locked else None
 
     def camera_pins(self, name: str) -> Mapping[str, Any] | None:
         return self.lock.cameras.get(name) if self.lock else None
 
-    def rung_identity(self, rung: int) -> object:
-        """Equal where one worker would serve both."""
-        spec = self.config.model_spec(rung)
-        return spec, self.model_pin(rung), self.weights_sha256(spec.name)
+    def model_identity(self, place: int) -> str:
+        """The one meaning of "the same model": where this is equal, one worker would serve both."""
+        return self._identities[place]
 
-    @property
-    def ladder_identity(self) -> list[object]:
-        return [self.rung_identity(rung) for rung in range(len(self.config.models))]
+    @cached_property
+    def model_identities(self) -> frozenset[str]:
+        """Those of every product's models."""
+        return frozenset(identity for each in self.every_product() for identity in each._identities)
+
+    @cached_property
+    def _identities(self) -> list[str]:
+        specs = map(self.config.model_spec, range(len(self.config.models)))
+        facts = (
+            (spec, self.model_pin(place), self.weights_sha256(spec.name)) for place, spec in enumerate(specs)
+        )
+        return [hashlib.sha256(repr(each).encode()).hexdigest() for each in facts]
 
     @property
     def unpinned(self) -> list[str]:
@@ -103,7 +129,7 @@ class Revision:
 
 def read_revision(path: Path, *, needs_secrets: bool = True, with_lock: bool = True) -> Revision:
     file, beside = load_config(path, needs_secrets=needs_secrets), lock_path(path)
-    lock_text = read_text(beside) if with_lock and os.path.lexists(beside) else None
+    lock_text = read_lock_text(beside) if with_lock and os.path.lexists(beside) else None
     layers = tuple(seal(layer.text) for layer in file.layers)
     lock = None if lock_text is None else parse_lock(beside, lock_text)
     return Revision(file, lock, Contents(layers, lock_text, hash_models(file)))
@@ -125,7 +151,7 @@ def hash_models(file: ConfigFile) -> dict[str, str]:
     return hashes
 
 
-def reread(path: Path, contents: Contents) -> Revision:
+def reread(path: Path, contents: Contents, *, needs_secrets: bool = True) -> Revision:
     """A stored revision's config and lock, whatever has become of its models."""
     with suppress(UserError):
         seal(read_text(path))  # to learn its passwords, even if it is broken
@@ -133,14 +159,16 @@ def reread(path: Path, contents: Contents) -> Revision:
         for layer in read_layers(path, read_text):
             seal(layer.text)  # and those of the files that it extends
     texts = iter(contents.layers)
-    file = load_config(path, read=lambda _: unseal(next(texts)))
+    file = load_config(path, needs_secrets=needs_secrets, read=lambda _: unseal(next(texts)))
     lock = None if contents.lock is None else parse_lock(lock_path(path), contents.lock)
     return Revision(file, lock, contents)
 
 
-def revive(path: Path, contents: Contents, kept_models: Mapping[str, Path]) -> Revision:
+def revive(
+    path: Path, contents: Contents, kept_models: Mapping[str, Path], *, needs_secrets: bool = True
+) -> Revision:
     """A stored revision, ready to run. `kept_models`, by hash, stand in for files that have changed."""
-    stored = reread(path, contents)
+    stored = reread(path, contents, needs_secrets=needs_secrets)
     on_disk = hash_models(stored.file)
 
     def with_kept_models(file: ConfigFile) -> Config:

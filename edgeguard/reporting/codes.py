@@ -12,7 +12,7 @@ STATE_CODES: dict[State, int] = {
     "idle": 5,
 }
 
-LostReason = Literal["unreachable", "stalled", "ended", "crash", "black", "frozen"]
+LostReason = Literal["unreachable", "stalled", "ended", "crash", "black", "overexposed", "frozen"]
 PictureReason = Literal["blurred", "dark", "overexposed", "low_contrast", "blocked", "moved"]
 MissReason = Literal[
     "overload",

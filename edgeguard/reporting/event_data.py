@@ -51,11 +51,13 @@ class AnomalyCleared(Anomaly):
 class _Action(BaseModel):
     reason: RemedyReason
     evidence: dict[str, Any] = Field(description="What was seen. For a failure, the worker's last output.")
+    why: str | None = Field(None, description="The reason in words.")
 
 
 class ModelSwitched(_Action):
     from_: str = Field(alias="from")
     to: str
+    price: dict[str, Any] | None = Field(None, description="How many known-bad samples the new model passes.")
 
 
 class WorkerRestarted(_Action):
@@ -136,7 +138,7 @@ class ProductSelected(BaseModel):
 
 class PinMismatch(BaseModel):
     what: str = Field(
-        description="`sha256`, `input_size`, `test_answer`, `provider`, or a name in the lock's `[runtime]`."
+        description="`sha256`, `input_size`, `test_answer`, `layout`, `provider`, or a runtime's name."
     )
     expected: Any
     actual: Any
@@ -151,6 +153,8 @@ class RevisionChange(BaseModel):
     diff: str
     reason: RevisionReason
     who: str
+    samples: dict[str, Any] | None = Field(None, description="The samples on which it did worse, if any.")
+    accepted_worse_by: str | None = Field(None, description="Who used `--accept-worse`.")
 
 
 class CommandAudit(BaseModel):
@@ -166,17 +170,17 @@ EVENT_DATA: dict[EventKind, tuple[type[BaseModel], str]] = {
     "stopped": (Run, "It was told to stop. A crash or a power cut leaves none."),
     "anomaly": (Anomaly, "Something is not as usual; or an open one is worse, or has a better cause."),
     "anomaly_cleared": (AnomalyCleared, "It is over."),
-    "model_switched": (ModelSwitched, "Another rung has taken over."),
-    "worker_restarted": (WorkerRestarted, "The same rung runs in a fresh worker."),
+    "model_switched": (ModelSwitched, "Another model has taken over."),
+    "worker_restarted": (WorkerRestarted, "The same model runs in a new worker."),
     "action_proposed": (ActionProposed, "What the playbook would have done, in `observe` mode."),
     "action_failed": (ActionFailed, "A new worker did not load or was too slow, and did not take over."),
     "action_outcome": (ActionOutcome, "Whether a switch or a restart helped."),
-    "alarm": (Alarm, "Something that edgeguard cannot mend by itself."),
+    "alarm": (Alarm, "Something that edgeguard cannot repair by itself."),
     "frames_missed": (FramesMissed, "Frames went uninspected."),
     "camera_lost": (CameraLost, "A camera gives no usable pictures."),
     "camera_back": (CameraBack, "It does again."),
-    "camera_drift": (CameraPins, "A camera is off its pins."),
-    "camera_restored": (CameraPins, "It is back on them."),
+    "camera_drift": (CameraPins, "A camera does not have its locked settings."),
+    "camera_restored": (CameraPins, "It has them again."),
     "picture_drift": (PictureDrift, "A camera's picture is unlike its reference, or is getting so."),
     "picture_restored": (PictureDrift, "The picture is like its reference again."),
     "pin_mismatch": (PinMismatch, "A model, its provider or the runtime differs from the lock file."),

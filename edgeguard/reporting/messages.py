@@ -3,7 +3,7 @@
 from datetime import datetime, timezone
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from edgeguard.events import Severity
 from edgeguard.reporting.codes import State, StatusReason
@@ -35,6 +35,20 @@ class CameraStatus(BaseModel):
     model: str | None = None
 
 
+class PipelineStatus(BaseModel):
+    cameras: list[str]
+    models: list[str]
+    model: str | None
+    rung: int | None
+    provider: str | None
+    worker_pid: int | None
+    standby_pid: int | None
+    lighter_since_ts: str | None
+    lighter_because: str | None
+    price: str | None
+    held_until_ts: str | None
+
+
 class StandingAlarm(BaseModel):
     reason: str
     severity: Severity
@@ -44,6 +58,8 @@ class StandingAlarm(BaseModel):
 
 
 class Status(Message):
+    model_config = ConfigDict(frozen=True)
+
     state: State
     state_code: int
     inspecting: bool
@@ -55,7 +71,14 @@ class Status(Message):
         [], description="Those that still stand: each `reason`, `severity`, `message` and `since_ts`."
     )
     cameras: dict[str, CameraStatus] = Field(description="Each camera's `state`, `reason` and `model`.")
-    model: str | None = None
+    pipelines: list[PipelineStatus] = Field(
+        [],
+        description="Each one's `cameras`, and the fields below that describe a model. "
+        "On a lighter model, also `lighter_since_ts`, `lighter_because` and its `price`.",
+    )
+    model: str | None = Field(
+        None, description="With several pipelines, this and the next describe the first."
+    )
     provider: str | None = Field(None, description="`tensorrt`, `cuda`, `cpu` or `plugin`.")
     worker_pid: int | None = None
     standby_pid: int | None = Field(None, description="The spare worker, once it is warm.")

@@ -1,11 +1,15 @@
 """Where finished results go."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from edgeguard.config.schema import Config
 from edgeguard.events import Report
 from edgeguard.reporting.messages import Event, Metrics, Status
 from edgeguard.reporting.results import FrameRecord, RunIdentity
+
+if TYPE_CHECKING:
+    from edgeguard.station.messages import Counts, Part
 
 
 class Sink:
@@ -35,6 +39,12 @@ class Sink:
 
     def metrics(self, metrics: Metrics) -> None:
         """Every `mqtt.metrics_every`."""
+
+    def part(self, part: "Part") -> None:
+        """Each part's verdict, where there is a `[station]`."""
+
+    def counts(self, counts: "Counts") -> None:
+        pass
 
     def tick(self, now_s: float) -> None:
         """Four times a second."""

@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+# Importing a topic binds its name here, so this one must come before the function `because` is defined.
+import edgeguard.sentences.because  # noqa: F401
 from edgeguard.units import format_duration, format_size
 
 

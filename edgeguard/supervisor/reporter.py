@@ -1,30 +1,38 @@
-"""Sends each message wherever it should go: the log, the store, the broker, watchers, Prometheus."""
+"""Hands the line's news to every sink, and makes the sinks that the config asks for."""
 
 import asyncio
 import logging
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from edgeguard.config.schema import Config
-from edgeguard.errors import UserError
 from edgeguard.events import Report
+from edgeguard.ipc.ring import Ring
 from edgeguard.recorder.recorder import FlightRecorder
 from edgeguard.reporting import clock
 from edgeguard.reporting.broker import Broker
 from edgeguard.reporting.commands import Command, Refusal
 from edgeguard.reporting.control import ControlServer
-from edgeguard.reporting.messages import Event, iso_utc
-from edgeguard.reporting.results import FrameRecord, Inspection, RunIdentity, result_message
+from edgeguard.reporting.messages import Event, Metrics, Status, iso_utc
+from edgeguard.reporting.prometheus_sink import PrometheusSink
+from edgeguard.reporting.results import Inspection, RunIdentity
+from edgeguard.reporting.sink import Sink
 from edgeguard.sentences import as_data
-from edgeguard.storage import records
-from edgeguard.storage.records import OutboxMessage
 from edgeguard.storage.writer import StoreWriter
+from edgeguard.supervisor.cameras.journal import Journal
+from edgeguard.supervisor.frames.accounts import Accounts
+from edgeguard.supervisor.frames.flow import Ticket
+from edgeguard.supervisor.frames.ledger import Ledger
+from edgeguard.supervisor.host import Host
+from edgeguard.supervisor.pictures import Pictures
+from edgeguard.supervisor.publisher import Publisher
 
 if TYPE_CHECKING:
-    from edgeguard.reporting.prometheus import Exporter
+    from edgeguard.station.messages import Counts, Part
+    from edgeguard.supervisor.station.sink import LineView, Station
 
 log = logging.getLogger(__name__)
 
@@ -36,91 +44,141 @@ class Reporter:
         self,
         config: Config,
         run: RunIdentity,
+        host: Host,
         *,
+        rings: Callable[[], Sequence[Ring]],
         will: Callable[[], str],
         on_command: Callable[[Command | Refusal], None],
+        on_report: Callable[[Report], None],
+        on_change: Callable[[], None],
         recent_log: Callable[[], list[str]],
     ) -> None:
-        self._run = run
+        self._run, self._on_report, self._on_change = run, on_report, on_change
         self._loop = asyncio.get_running_loop()
+        self.accounts = Accounts(host, Ledger(run.run_id, config.cameras, self.report), self)
+        self.pictures = Pictures(config, self.accounts.flow, rings)
         self.control = ControlServer(config.state_dir)
-        self.store = StoreWriter(config.state_dir, self._event_from_thread)
+        self.store = StoreWriter(config.state_dir, self._report_from_thread)
         self.recorder = FlightRecorder(config.state_dir, run.run_id, recent_log)
         self.broker: Broker = Broker(
-            run, self.store, will=will, wake=lambda: self._from_thread(self.broker.pump),
-            report=self.event, on_command=on_command,
-        )  # fmt: skip
-        self.exporter: Exporter | None = None
-        self._exported_at: str | None = None
+            run,
+            self.store,
+            will=will,
+            wake=lambda: self._from_thread(self.broker.pump),
+            report=self.report,
+            on_command=on_command,
+            checkpoint=self.checkpoint,
+        )
+        self.prometheus = PrometheusSink(self.report)
+        self.station: Station | None = None
+        self._publisher = Publisher(self.broker, self.store, self.control)
+        self.journal = Journal(config.state_dir, report=self.report, resend=self._publisher.resend)
+        self._sinks: list[Sink] = [self._publisher, self.prometheus]
+
+    @property
+    def alarms(self) -> list[Report]:
+        return [*self.journal.alarms, *(alarm for sink in self._sinks for alarm in sink.alarms)]
+
+    @property
+    def troubles(self) -> list[str | None]:
+        return [self.store.trouble, *(sink.trouble for sink in self._sinks)]
+
+    @property
+    def plc_polled_unix_s(self) -> float | None:
+        return self.station.last_poll_unix_s if self.station else None
+
+    def counters(self) -> dict[str, Any]:
+        return {
+            "messages_dropped": self.broker.dropped,
+            "commands_ignored": self.broker.gate.ignored,
+            "pictures_dropped": self.pictures.dropped,
+        }
 
     def start(self) -> None:
         self.store.start()
+        self.store.write(self.accounts.ledger.opening_entry())
         self.recorder.start()
-        self.recorder.salvage(self._event_from_thread)
+        self.recorder.salvage(self._report_from_thread)
 
-    def configure(self, config: Config, run: RunIdentity) -> None:
-        self._run = run
-        self.broker.configure(config.mqtt)
-        listen = config.prometheus.listen if config.prometheus else None
-        if listen == self._exported_at:
-            return
-        if self.exporter is not None:
-            self.exporter.stop()
-        self.exporter = self._exported_at = None
-        if listen is not None:
-            from edgeguard.reporting.prometheus import Exporter  # only those who use it pay for it
+    def configure(self, config: Config, run: RunIdentity, line: "LineView") -> None:
+        self._run, self.pictures.config = run, config
+        self.journal.configure(config)
+        if config.station is not None and self.station is None:
+            from edgeguard.supervisor.station.sink import Station  # Only a line with parts pays for it.
 
-            exporter = Exporter(listen, run.device, list(config.cameras))
-            try:
-                exporter.start()
-                self.exporter, self._exported_at = exporter, listen
-            except UserError as error:
-                message = f"Prometheus metrics are not served: {str(error).rstrip('.')}."
-                self.event(Report("alarm", "warning", message, {"reason": "prometheus_unavailable"}))
+            self.station = Station(
+                line=line,
+                broker=self.broker,
+                pictures=self.pictures,
+                report=self.report,
+                publish_part=self._part,
+                publish_counts=self._counts,
+            )
+            # The PLC is waiting, so the station hears of each result first.
+            self._sinks.insert(0, self.station)
+        elif config.station is None and self.station is not None:
+            self._sinks.remove(self.station)
+            self.station.close()
+            self.station = None
+        for sink in sorted(self._sinks, key=lambda each: each is self.station):  # It needs the broker.
+            sink.configure(config, run)
 
-    def event(self, report: Report) -> None:
-        unix_s, event_id = time.time(), str(uuid.uuid4())
-        named = {"event": {"id": event_id, "kind": report.kind}}
-        log.log(_LOG_LEVELS[report.severity], "%s", report.message, extra=named)
+    def report(self, report: Report) -> None:
         event = Event(
             **vars(report),
             device=self._run.device,
-            ts=iso_utc(unix_s),
-            id=event_id,
+            ts=iso_utc(time.time()),
+            id=str(uuid.uuid4()),
             sentence=as_data(report.message),
+            run_id=self._run.run_id,
+            uptime_s=round(time.monotonic() - self.accounts.ledger.started_s, 3),
             clock_synced=clock.is_synced(),
         )
-        payload = event.model_dump_json()
-        # The letter first: if the power fails between the two, the event still reaches the broker.
-        self.broker.keep(OutboxMessage(event_id, report.severity, "events", payload))
-        self.store.write(records.add_event(event_id, unix_s, payload))
+        named = {"event": {"id": event.id, "kind": event.kind}}
+        log.log(_LOG_LEVELS[report.severity], "%s", report.message, extra=named)
+        for sink in self._sinks:
+            sink.event(event)
         self.recorder.event(event)
-        if self.exporter is not None:
-            self.exporter.event(report)
+        self._on_report(report)
 
-    def result(self, frame: FrameRecord) -> None:
-        if self.exporter is not None:
-            self.exporter.result(frame)
-        mqtt, inspection = (
-            self.broker.config,
-            frame.outcome if isinstance(frame.outcome, Inspection) else None,
-        )
-        has_detections = inspection is not None and inspection.verdict.result == "detected"
-        is_clear = inspection is not None and not has_detections
-        is_kept = mqtt is not None and mqtt.keep_detections and has_detections
-        is_sent = mqtt is not None and (
-            mqtt.results == "all" or (mqtt.results == "not_clear" and not is_clear)
-        )
-        if not (is_kept or is_sent or self.control.watchers):
-            return
-        payload, topic = result_message(self._run, frame).model_dump_json(), f"results/{frame.camera}"
-        if is_kept:
-            self.broker.keep(
-                OutboxMessage(f"{self._run.run_id}/{frame.camera}/{frame.seq}", "detection", topic, payload)
-            )
-        elif is_sent:
-            self.broker.send(topic, payload)
-        self.control.broadcast(payload)
+    def changed(self) -> None:
+        self._on_change()
+
+    def admitted(self, ticket: Ticket) -> None:
+        if self.station is not None:
+            self.station.frame_admitted(ticket)
+
+    def inspected(self, ticket: Ticket, inspection: Inspection) -> None:
+        self.pictures.offer(ticket, inspection)
+
+    def settled(self, ticket: Ticket) -> None:
+        self.journal.commit(self._run, ticket, self.accounts.record)
+
+    def held(self, camera: str) -> int:
+        return self.journal.holds(camera)
+
+    def result(self, ticket: Ticket) -> None:
+        for sink in self._sinks:
+            sink.result(ticket)
+
+    def status(self, status: Status) -> None:
+        for sink in self._sinks:
+            sink.status(status)
+
+    def metrics(self, metrics: Metrics) -> None:
+        for sink in self._sinks:
+            sink.metrics(metrics)
+
+    def tick(self, now_s: float) -> None:
+        self.pictures.tick(now_s)
+        self.journal.tick(now_s)
+        for sink in self._sinks:
+            sink.tick(now_s)
+
+    def checkpoint(self) -> None:
+        """Stores the ledger up to now."""
+        in_flight = list(filter(self.accounts.in_flight, self.accounts.flow.queues))
+        self.store.write(*self.accounts.ledger.checkpoint(time.monotonic(), in_flight))
 
     async def stored(self, within_s: float) -> None:
         """Waits until all that has been reported is in the database."""
@@ -131,13 +189,22 @@ class Reporter:
 
     async def close(self) -> None:
         await self.control.close()
-        self.broker.close(within_s=1.0)
         self.recorder.close(within_s=0.3)
+        for sink in self._sinks:
+            sink.close()
         self.store.close(within_s=0.8)
 
-    def _event_from_thread(self, report: Report) -> None:
-        self._from_thread(lambda: self.event(report))
+    def _part(self, part: "Part") -> None:
+        for sink in self._sinks:
+            sink.part(part)
+
+    def _counts(self, counts: "Counts") -> None:
+        for sink in self._sinks:
+            sink.counts(counts)
+
+    def _report_from_thread(self, report: Report) -> None:
+        self._from_thread(lambda: self.report(report))
 
     def _from_thread(self, call: Callable[[], None]) -> None:
-        with suppress(RuntimeError):  # the loop has closed
+        with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(call)

@@ -1,4 +1,4 @@
-"""The supervisor: one event loop, from start to stop."""
+"""The supervisor's shell: one event loop, from start to stop, around the decisions in `core.py`."""
 
 import asyncio
 import gc
@@ -12,31 +12,46 @@ from typing import Any
 
 from edgeguard import __version__
 from edgeguard.errors import UserError
-from edgeguard.events import Report
+from edgeguard.events import Report, alarm
 from edgeguard.pinning.choosing import Choice
-from edgeguard.pinning.lock import device_runtime
 from edgeguard.readings import Reading
+from edgeguard.reporting import clock
 from edgeguard.reporting.commands import Command, Refusal
 from edgeguard.reporting.results import RunIdentity
 from edgeguard.reporting.systemd import Systemd
+from edgeguard.sentences import say
 from edgeguard.storage import records
-from edgeguard.storage.writer import StoreWriter
 from edgeguard.supervisor import tasks
-from edgeguard.supervisor.baselines import first_playbook, save_baselines
+from edgeguard.supervisor.child import end_all_children, until
 from edgeguard.supervisor.commands.actions import Actions
 from edgeguard.supervisor.commands.control_socket import Requests
+from edgeguard.supervisor.commands.declared import Declared
+from edgeguard.supervisor.core import Core
 from edgeguard.supervisor.frames.ledger import unix_offset_s
 from edgeguard.supervisor.line import Line
+from edgeguard.supervisor.local_host import LocalHost, with_figures_of
+from edgeguard.supervisor.pause import Pause
+from edgeguard.supervisor.playbooks import Playbooks
+from edgeguard.supervisor.products import Products
 from edgeguard.supervisor.reporter import Reporter
 from edgeguard.supervisor.revisions.controller import Revisions
-from edgeguard.supervisor.status.announcer import STOPPED, VANISHED, Announcer
+from edgeguard.supervisor.revisions.file_watch import FileWatch
+from edgeguard.supervisor.revisions.files import RevisionFiles
+from edgeguard.supervisor.revisions.prices import Prices
+from edgeguard.supervisor.revisions.survey import Survey
+from edgeguard.supervisor.station_view import StationView
+from edgeguard.supervisor.status.announcer import Announcer
 from edgeguard.supervisor.timekeeping import Timekeeper
+from edgeguard.supervisor.workers.worker import Worker
 from edgeguard.telemetry.sampler import Sampler
 from edgeguard.threads import in_thread
 
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.25
+# A start that has lasted this long has not crashed, even if its model is still loading.
+_STARTED_AFTER_S = 5.0
+_BASELINES = "baselines"
 
 
 @dataclass
@@ -46,69 +61,64 @@ class _Chore:
     due_s: float
 
 
-def _started(run: RunIdentity, store: StoreWriter) -> Report:
-    was_clean = records.last_run_stopped(store.database) if store.database else None
-    data = {"run_id": run.run_id, "config_revision": run.config_revision, "last_stop_was_clean": was_clean}
-    if was_clean is False:
-        message = f"edgeguard {__version__} started after a crash or a power cut: the last run has no end."
-        return Report("started", "warning", message, data)
-    return Report("started", "info", f"edgeguard {__version__} started.", data)
-
-
 class Service:
     def __init__(self, path: Path, choice: Choice, recent_log: Callable[[], list[str]]) -> None:
-        revision, self._choice = choice.revision, choice
+        self._path, self._choice, revision = path.resolve(), choice, choice.revision
         self._config = config = revision.config
-        self._loop = asyncio.get_running_loop()
-        self._stopping = asyncio.Event()
+        self._loop, self._stopping = asyncio.get_running_loop(), asyncio.Event()
         self._failure: BaseException | None = None
-        self._systemd, self._timekeeper = Systemd(), Timekeeper()
+        self._is_refresh_due = False
+        self._systemd, self._timekeeper, host = Systemd(), Timekeeper(), LocalHost()
         run = RunIdentity(config.device.id, config.device.product, revision.contents.id)
-        self._reporter = reporter = Reporter(
-            config, run, will=self._will, on_command=self._hear_command, recent_log=recent_log
+        self._reporter: Reporter = Reporter(
+            config,
+            run,
+            host,
+            rings=lambda: self._line.rings,
+            will=lambda: self._announcer.offline("connection_lost").model_dump_json(),
+            on_command=self._hear_command,
+            on_report=self._hear_report,
+            on_change=self._changed,
+            recent_log=recent_log,
         )
-        playbook = first_playbook(revision, reporter.store, choice.reports.append)
-        self._line = line = Line(
-            revision, run, playbook, report=self._report, on_result=reporter.result, on_change=self._changed
+        reporter, host.journal = self._reporter, self._reporter.journal
+        self._line: Line = Line(revision, run, host, reporter.accounts, self._stored_playbooks())
+        line = self._line
+        self._files = RevisionFiles(path, line, choice.history, self._switched)
+        revisions = Revisions(line, choice.history, self._files, choice.earlier)
+        products = Products(
+            line, revisions, lambda: bool(reporter.station and reporter.station.has_open_parts)
         )
-        self._revisions = Revisions(path, line, choice.history, self._report, self._switched)
-        self._actions = Actions(line, self._revisions, reporter.store, self._report)
-        self._announcer = Announcer(line, self._revisions, reporter, self._systemd, self._reading)
+        self._core = core = Core(line, revisions, products, Survey(line))
+        self._file_watch, self._prices = FileWatch(path, line), Prices(core)
+        self._declared = Declared(reporter.store, line)
+        self._actions = Actions(core, self._files, reporter, self._save)
+        self._announcer: Announcer = Announcer(
+            core, self._file_watch, reporter, self._systemd, self._first_reading
+        )
+        self._station_view = StationView(core, lambda: self._announcer.latest)
         self._sampler = self._make_sampler()
-        self._metrics = _Chore(0, self._announcer.publish_metrics, 0)
         now_s = time.monotonic()
+        self._metrics = _Chore(0, lambda: reporter.metrics(self._announcer.metrics()), 0)
         self._chores = [
             self._metrics,
-            _Chore(1, self._announcer.export, now_s),
-            _Chore(2, lambda: tasks.begin(self._revisions.files.look()), now_s + 1),
-            _Chore(60, self._checkpoint, now_s + 60),
-            _Chore(60, self._revisions.save_again, now_s + 60),
-            _Chore(1800, lambda: reporter.store.write(save_baselines(line.playbook)), now_s + 1800),
+            _Chore(1, self._export, now_s),
+            _Chore(1, self._declared.save_changes, now_s),
+            _Chore(2, lambda: tasks.begin(self._file_watch.look()), now_s + 1),
+            _Chore(60, reporter.checkpoint, now_s + 60),
+            _Chore(60, lambda: self._files.save_history() if self._files.is_behind else None, now_s + 60),
+            _Chore(1800, self._save, now_s + 1800),
             _Chore(3600, lambda: reporter.store.write(*records.prune_by_count()), now_s),
-            # Not at start: a clock that boots in the future would take the whole record for old.
+            # This is not done at the start: a clock that boots in the future would take everything for old.
             _Chore(3600, self._prune_by_age, now_s + 3600),
         ]
 
     async def run(self, duration_s: float | None) -> None:
-        line, reporter = self._line, self._reporter
         self._loop.set_exception_handler(self._on_bug)
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.add_signal_handler(number, self._stopping.set)
-        self._loop.add_signal_handler(signal.SIGHUP, lambda: tasks.begin(self._reload()))
-        line.start()
-        started = _started(line.run, reporter.store)
-        reporter.start()
-        self._configure_reporting()
-        reporter.store.write(line.ledger.opening_entry())
-        for report in (started, *self._choice.reports):
-            self._report(report)
-        self._revisions.start(self._choice.earlier)
-        self._sampler.start()
-        await reporter.control.start(
-            Requests(
-                line, self._revisions, self._actions, self._announcer, reporter, self._checkpoint
-            ).handlers()
-        )
+        self._loop.add_signal_handler(signal.SIGHUP, lambda: tasks.begin(self._reload("SIGHUP")))
+        await self._start()
         if duration_s is not None:
             self._loop.call_later(duration_s, self._stopping.set)
         gc.freeze()
@@ -118,100 +128,167 @@ class Service:
         if self._failure is not None:
             raise self._failure
 
+    @property
+    def counts(self) -> tuple[int, int]:
+        """The frames that this run has inspected, and those that it has missed."""
+        ledger = self._line.accounts.ledger
+        return ledger.inspected.total(), ledger.missed.total()
+
+    async def _start(self) -> None:
+        line, reporter, choice = self._line, self._reporter, self._choice
+        database = reporter.store.database
+        was_clean = records.last_run_stopped(database) if database else None
+        line.cameras.declare(Pause(is_stopped=self._declared.was_stopped))
+        if (since_unix_s := choice.history.product_since_unix_s) is not None:
+            line.cameras.product_since_s = min(since_unix_s - unix_offset_s(), time.monotonic())
+        reporter.start()
+        reporter.journal.configure(self._config)
+        self._core.start(self._declared.holds)
+        reporter.journal.start(choice.unchanged_sources)
+        data = {"run_id": line.run.run_id, "config_revision": line.run.config_revision}
+        code = "status.started_after_crash" if was_clean is False else "status.started"
+        message = say(code, version=__version__)
+        severity: Any = "warning" if was_clean is False else "info"
+        for report in (
+            Report("started", severity, message, data | {"last_stop_was_clean": was_clean}),
+            *choice.reports,
+        ):
+            reporter.report(report)
+        self._sampler.start()
+        self._announcer.refresh()
+        await reporter.control.start(
+            Requests(self._path, line, self._actions, self._announcer, reporter).handlers()
+        )
+
     def _tick(self) -> None:
         if self._stopping.is_set():
             return
-        line, now_s = self._line, time.monotonic()
+        line, reporter, now_s = self._line, self._reporter, time.monotonic()
         self._loop.call_later(_TICK_S, self._tick)
         if stall := self._timekeeper.stall(now_s):
-            self._report(stall)
-            return  # what the children said meanwhile is unread, so their silence says nothing
+            reporter.report(stall)
+            return  # What the children said meanwhile is still unread, so their silence means nothing.
         if step := self._timekeeper.step(unix_offset_s()):
-            self._report(step)
-        line.tick(now_s)
-        seen = line.observation(now_s, self._reading())
-        self._revisions.observe(seen)
-        line.pool.carry_out(line.playbook.observe(seen))
-        line.pool.carry_out(line.pool.enforcer.runtime_seen(device_runtime(seen.reading)))
-        self._reporter.recorder.observe(seen, line.pool.active.name if line.pool.active else None)
-        self._actions.watch_worker()
-        self._refresh_status()
+            reporter.report(step)
+        seen = self._core.tick(self._reading, clock.week_s(), is_disturbed=self._prices.is_measuring)
+        reporter.recorder.observe(seen[0], active.name if (active := line.pipelines[0].active) else None)
+        self._actions.watch_workers()
+        self._prices.tick()
+        self._refresh()
         for chore in self._chores:
             if now_s >= chore.due_s:
                 chore.due_s = max(chore.due_s + chore.every_s, now_s)
                 chore.work()
-        self._reporter.broker.pump()
+        reporter.tick(now_s)
+        if line.opened_s is not None or now_s - line.accounts.ledger.started_s > _STARTED_AFTER_S:
+            self._count_as_started()
         self._systemd.alive(now_s)
 
-    def _make_sampler(self) -> Sampler:
-        return Sampler(self._config.telemetry.source, self._config.telemetry.every_s, self._config.state_dir)
+    def _changed(self) -> None:
+        """The status is made once everything that is changing has changed."""
+        if not self._is_refresh_due:
+            self._is_refresh_due = True
+            self._loop.call_soon(self._refresh)
 
-    def _configure_reporting(self) -> None:
-        self._reporter.configure(self._config, self._line.run)
-        self._metrics.every_s = self._config.mqtt.metrics_every_s if self._config.mqtt else float("inf")
-        self._metrics.due_s = time.monotonic() + self._metrics.every_s
+    def _refresh(self) -> None:
+        self._is_refresh_due = False
+        if self._stopping.is_set():
+            return
+        core, line, choice = self._core, self._line, self._choice
+        core.settle_down()
+        is_exhausted = all(each.playbook.is_exhausted for each in line.pipelines)
+        if choice.has_edit_to_try and (line.opened_s is not None or is_exhausted):
+            choice.has_edit_to_try = False
+            core.revisions.apply("start", lambda _: None)
+        if core.has_no_usable_model:
+            problems = [problem for each in line.pipelines for problem in each.load_problems.values()]
+            self._end_with(UserError("\n".join(["no model is usable", *dict.fromkeys(problems)])))
+            return
+        if line.opened_s is not None or is_exhausted:
+            self._systemd.ready()
+        self._announcer.refresh()
 
     def _switched(self) -> None:
         old, self._config = self._config, self._line.revision.config
-        self._configure_reporting()
+        self._reporter.configure(self._config, self._line.run, self._station_view)
+        self._metrics.every_s = self._config.mqtt.metrics_every_s if self._config.mqtt else float("inf")
+        self._metrics.due_s = time.monotonic() + self._metrics.every_s
+        self._file_watch.forget()
+        self._prices.follow()
         if self._config.telemetry != old.telemetry:
             in_thread(self._sampler.stop)
             self._sampler = self._make_sampler()
             self._sampler.start()
-        self._changed()
 
-    async def _reload(self) -> None:
-        try:
-            if await self._revisions.apply("SIGHUP") is None:
-                log.info("The config has not changed.")
-        except UserError as error:
-            log.warning("The config was not reloaded: %s.", error)
+    def _hear_report(self, report: Report) -> None:
+        self._core.revisions.hear(report)
+        if report.kind == "alarm" and report.data["reason"] == "state_lost":
+            self._files.store_again()
+        self._changed()
 
     def _hear_command(self, command: Command | Refusal) -> None:
         async def answer() -> None:
-            reply = await self._actions.answer(command, "mqtt", "someone over MQTT")
+            reply = await self._actions.answer(command, "mqtt", say("replies.someone"))
             self._reporter.broker.send_reply(reply.model_dump_json())
 
         if not self._stopping.is_set():
             tasks.begin(answer())
 
-    def _will(self) -> str:
-        return self._announcer.offline(VANISHED)
+    async def _reload(self, who: str) -> None:
+        try:
+            if await self._actions.apply(who) is None:
+                log.info("The config has not changed.")
+        except UserError as error:
+            log.warning("The config was not reloaded: %s.", error)
 
-    def _reading(self) -> Reading:
-        active = self._line.pool.active
-        return self._line.with_worker(self._sampler.latest(active.child.pid if active else None))
+    def _make_sampler(self) -> Sampler:
+        return Sampler(self._config.telemetry.source, self._config.telemetry.every_s, self._config.state_dir)
 
-    def _report(self, report: Report) -> None:
-        self._reporter.event(report)
-        self._revisions.hear(report)
-        self._changed()
+    def _reading(self, worker: Worker | None) -> Reading:
+        return with_figures_of(worker, self._sampler.latest(worker.pid if worker else None))
 
-    def _changed(self) -> None:
-        self._loop.call_soon(self._refresh_status)  # once what is changing has all changed
+    def _first_reading(self) -> Reading:
+        return self._reading(self._line.pipelines[0].active)
 
-    def _refresh_status(self) -> None:
-        line = self._line
-        if self._stopping.is_set():
-            return
-        if line.opened_s is not None:
-            self._systemd.ready()
-        elif line.playbook.is_exhausted and not self._revisions.undo_for_want_of_a_model():
-            faults = line.pool.load_faults.items()
-            problems = [line.revision.file.model_problem(rung, key, cause) for rung, (key, cause) in faults]
-            self._end_with(UserError("\n".join(["no model is usable", *problems])))
-            return
-        self._announcer.refresh()
+    def _export(self) -> None:
+        if self._reporter.prometheus.wants_metrics_each_second:
+            self._reporter.prometheus.metrics(self._announcer.metrics())
 
-    def _checkpoint(self) -> None:
-        in_flight = [name for name, queue in self._line.flow.queues.items() if queue.unreported]
-        self._reporter.store.write(*self._line.ledger.checkpoint(time.monotonic(), in_flight))
+    def _stored_playbooks(self) -> Playbooks:
+        store = self._reporter.store
+
+        def set_aside(document: object, cause: str) -> None:
+            store.write(records.save_document(f"{_BASELINES}.damaged", document))
+            self._choice.reports.append(
+                alarm("state_damaged", say("revisions.baselines_damaged", cause=cause))
+            )
+
+        try:
+            return Playbooks(
+                records.read_document(store.database, _BASELINES) if store.database else None, set_aside
+            )
+        except ValueError as error:
+            set_aside(None, str(error))
+            return Playbooks(None, set_aside)
+
+    def _save(self) -> None:
+        playbooks = self._line.playbooks
+        playbooks.remember(each.playbook for each in self._line.pipelines)
+        self._reporter.store.write(records.save_document(_BASELINES, playbooks.document))
+        self._declared.save_changes()
 
     def _prune_by_age(self) -> None:
         self._reporter.store.write(*records.prune_by_age(time.time() - self._config.device.keep_for_s))
 
+    def _count_as_started(self) -> bool:
+        history = self._choice.history
+        was_unfinished, history.unfinished_starts = history.unfinished_starts > 0, 0
+        if was_unfinished:
+            self._files.save_history()
+        return was_unfinished
+
     def _on_bug(self, _loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        """After a bug the books cannot be trusted. Stop, and let systemd start afresh."""
+        """After a bug the books cannot be trusted. The service stops, and systemd starts it again."""
         self._end_with(context.get("exception") or RuntimeError(context["message"]))
 
     def _end_with(self, failure: BaseException) -> None:
@@ -219,13 +296,28 @@ class Service:
         self._stopping.set()
 
     async def _stop(self) -> None:
-        line, reporter = self._line, self._reporter
+        """The frames that have been captured are finished, if that is quick. The rest are accounted for."""
+        line, reporter, flow = self._line, self._reporter, self._line.accounts.flow
         self._systemd.stopping()
+        self._core.wind_down()
         tasks.cancel_all()
-        await line.stop()
+        links = list(line.cameras.links.values())
+        await until(lambda: all(link.has_exited for link in links), within_s=0.7)
+        await until(
+            lambda: flow.in_flight == 0 or not any(each.active for each in line.pipelines), within_s=1.0
+        )
+        flow.abandon(flow.queues.values())
+        await end_all_children(within_s=0.7)
+        flow.abandon(flow.queues.values())
+        await reporter.journal.close(within_s=1.0)
+        for link in links:
+            link.went_blind("service_down")
+        if self._failure is None and self._count_as_started():
+            await self._files.saved()
         self._sampler.stop()
-        reporter.store.write(*line.ledger.closing_entries(time.monotonic()), save_baselines(line.playbook))
-        self._announcer.publish_metrics()
-        reporter.event(Report("stopped", "info", "edgeguard stopped.", {"run_id": line.run.run_id}))
-        reporter.broker.send_status(self._announcer.offline(STOPPED))
+        reporter.store.write(*line.accounts.ledger.closing_entries(time.monotonic()))
+        self._save()
+        reporter.metrics(self._announcer.metrics())
+        reporter.report(Report("stopped", "info", say("status.stopped"), {"run_id": line.run.run_id}))
+        reporter.status(self._announcer.offline("stopped"))
         await reporter.close()

@@ -2,8 +2,9 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from edgeguard.errors import UserError
@@ -13,7 +14,6 @@ from edgeguard.supervisor import tasks
 from edgeguard.supervisor.commands.actions import Actions
 from edgeguard.supervisor.line import Line
 from edgeguard.supervisor.reporter import Reporter
-from edgeguard.supervisor.revisions.controller import Revisions
 from edgeguard.supervisor.status.announcer import Announcer
 
 _STORED_WITHIN_S = 2.0
@@ -23,18 +23,18 @@ _Fields = Mapping[str, Any]
 
 @dataclass
 class Requests:
+    path: Path
     line: Line
-    revisions: Revisions
     actions: Actions
     announcer: Announcer
     reporter: Reporter
-    checkpoint: Callable[[], None]
 
     def handlers(self) -> dict[str, Handler]:
         return {
             "status": self._status,
             "checkpoint": self._stored_until,
             "cameras": self._cameras,
+            "collect_pictures": self._collect_pictures,
             "revision": self._revision,
             "apply": _to_the_end(self._apply),
             "command": _to_the_end(self._command),
@@ -46,8 +46,10 @@ class Requests:
 
     async def _stored_until(self, request: _Fields) -> _Fields:
         """Stores the ledger, and gives the time up to which each camera's is complete."""
-        self.checkpoint()
-        reached = self.line.ledger.checkpointed_unix_s
+        self.reporter.checkpoint()
+        reached = self.line.accounts.ledger.checkpointed_unix_s
+        if self.reporter.station is not None:
+            await self.reporter.station.written()
         if request.get("with_recording"):
             await asyncio.wait(
                 [asyncio.wrap_future(self.reporter.recorder.flush())], timeout=_STORED_WITHIN_S
@@ -58,14 +60,18 @@ class Requests:
     async def _cameras(self, _: _Fields) -> _Fields:
         return {camera.name: camera.pinnable_settings() for camera in self.line.cameras}
 
+    async def _collect_pictures(self, request: _Fields) -> _Fields:
+        """`pin` makes a reference from live frames in this way, while the service has the camera."""
+        return self.line.cameras.links[request["camera"]].sight.collect(float(request["for_s"]))
+
     async def _revision(self, _: _Fields) -> _Fields:
         return asdict(self.line.revision.contents)
 
     async def _apply(self, request: _Fields) -> _Fields:
         try:
-            if request.get("path") != str(self.revisions.path.resolve()):
-                raise UserError(f"the service runs {self.revisions.path}, and applies no other file")
-            entry = await self.revisions.apply(_who(request))
+            if request.get("path") != str(self.path):
+                raise UserError(f"the service runs {self.path}, and applies no other file")
+            entry = await self.actions.apply(_who(request), accept_worse=request.get("accept_worse") is True)
         except UserError as error:
             return {"ok": False, "message": str(error), "diff": ""}
         await self.reporter.stored(_STORED_WITHIN_S)

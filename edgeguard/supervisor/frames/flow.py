@@ -62,6 +62,8 @@ class FrameFlow:
         self._admit_gap(queue, frame, stamp)
         ticket = self._issue(queue, stamp, frame.captured_s, frame.captured_s, frame.frame_id)
         ticket.name, ticket.slot = frame.name, frame.slot
+        if frame.arrived_s is not None:
+            ticket.captured_s = frame.arrived_s
         if frame.slot is not None:
             queue.held_slots.add(frame.slot)
         return ticket

@@ -1,211 +1,252 @@
-"""Applies revisions, watches them on probation, and rolls them back."""
+"""Which revision runs: applies edits, watches them on probation, and rolls them back. Pure.
 
-import asyncio
-import time
-from collections.abc import Callable
-from pathlib import Path
+The revision that runs is judged all the time, also while another is on its way in. If it fails, or someone
+asks for a rollback, the one on its way in is refused.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from edgeguard.errors import UserError
 from edgeguard.events import Report, alarm
-from edgeguard.pinning.choosing import entry_report, one_line, revive_first
+from edgeguard.pinning.choosing import entry_report, one_line
 from edgeguard.pinning.history import Entry, RevisionHistory, Stored
-from edgeguard.pinning.probation import Before, Fault, Probation
-from edgeguard.pinning.revision import Revision, read_revision
-from edgeguard.playbook.observation import Observation
-from edgeguard.supervisor import tasks
+from edgeguard.pinning.revision import Revision
+from edgeguard.sentences import say
 from edgeguard.supervisor.line import Line
-from edgeguard.supervisor.revisions.archive import Archive
-from edgeguard.supervisor.revisions.file_watch import FileWatch
-from edgeguard.supervisor.revisions.switching import switch
-from edgeguard.supervisor.status.health import judge
-from edgeguard.threads import off_the_loop
+from edgeguard.supervisor.revisions.change import Change, Files
+from edgeguard.supervisor.revisions.life_cycle import REVISION, Event, State
+from edgeguard.supervisor.revisions.probation import Before, Fault, Probation
+from edgeguard.supervisor.status.health import Health, judge
 
-_SAVED_WITHIN_S = 5.0
+# It gets the entry in the history, None if nothing had changed, or why the request was refused.
+Done = Callable[[Entry | UserError | None], None]
 
 
 class Revisions:
-    def __init__(
-        self,
-        path: Path,
-        line: Line,
-        history: RevisionHistory,
-        report: Callable[[Report], None],
-        on_switch: Callable[[], None],
-    ) -> None:
-        self.path, self._line, self._history = path, line, history
-        self._report, self._on_switch = report, on_switch
-        self._archive = Archive(line.revision.config.state_dir, history, report)
-        self.files = FileWatch(path, line)
-        self._changing = asyncio.Lock()
-        self._is_undoing = False
-        self._inspected_before = 0
+    def __init__(self, line: Line, history: RevisionHistory, files: Files, earlier: Revision | None) -> None:
+        """`earlier` is the last good revision, if the one that starts is on probation."""
+        self._line, self._history, self._files = line, history, files
+        self._report = line.accounts.outputs.report
+        self.state: State = "switching"
+        self.change: Change | None = None
+        self.alarms: list[Report] = []
+        # What a revision on probation is held against. An edit during probation leaves both as they are.
+        self._earlier, self._before = earlier, Before()
         self._probation: Probation | None = None
 
     @property
     def is_on_probation(self) -> bool:
-        return self._probation is not None
+        return self.state in ("probation", "failed")
 
     @property
-    def is_changing(self) -> bool:
-        return self._is_undoing or self._changing.locked()
-
-    @property
-    def _current(self) -> Stored:
+    def _stored(self) -> Stored:
         return self._history.revisions[self._line.revision.contents.id]
 
-    def start(self, earlier: Revision | None) -> None:
-        """`earlier` is the last good revision, if the one that starts is on probation."""
-        if self._current.standing == "probation":
-            self._begin_probation(earlier, Before())
-        tasks.begin(self._archive.save())
-        tasks.begin(self._archive.keep_models(self._line.revision))
+    @property
+    def _product(self) -> str | None:
+        return self._line.run.product
 
-    def observe(self, seen: Observation) -> None:
-        line, current = self._line, self._current
-        if not current.has_inspected and line.ledger.inspected.total() > self._inspected_before:
-            current.has_inspected = True
-            tasks.begin(self._archive.save())
-        if self._probation is None or self._is_undoing:
+    def start(self) -> None:
+        self._begin(is_new=self._stored.standing == "probation" and not self._stored.by_product)
+
+    def tick(self, now_s: float, health: Health, latencies_ms: Sequence[Sequence[float]]) -> None:
+        line, stored = self._line, self._stored
+        if self.change is not None:
+            self.change.tick(now_s)
+        has_inspected = line.run in line.accounts.inspected_under
+        if has_inspected and stored.proof(self._product) is None:
+            self._prove("inspected")
+        if self._probation is None or self.state == "failed":
             return
-        if line.opened_s is None or line.pause.reason(seen.t_s) or self._changing.locked():
+        if line.cameras.pause.reason(now_s) or any(
+            not (each.active or each.last_failure) for each in line.pipelines
+        ):
             self._probation.pause()
-            return
-        verdict, cameras = judge(line, seen.t_s)
-        worker_trouble = verdict.message if verdict.reason in ("no_worker", "hang") else None
-        if line.pool.active is None and not line.pool.last_failure:
-            self._probation.pause()  # it was stopped to make room, and `load_timeout` bounds the wait
-            return
-        blind = {
-            name: each.message
-            for name, each in cameras.items()
-            if each.state == "not_inspecting" and not worker_trouble
-        }
-        latencies_ms = () if seen.overlap else seen.latencies_ms
-        if fault := self._probation.judge(seen.t_s, latencies_ms, worker_trouble, blind):
-            self._undo(fault)
-        elif self._probation.is_passed:
-            self._probation, current.standing = None, "good"
-            tasks.begin(self._archive.save())
+        elif fault := self._probation.judge(now_s, health.cameras, latencies_ms):
+            self._fail(fault)
+        elif has_inspected and (self._probation.is_served or (self.state == "unguarded" and not self.alarms)):
+            if self.state == "probation" or self.alarms:
+                message = say("revisions.passed", revision=stored.contents.id)
+                data = {"revision": stored.contents.id, "product": self._product}
+                self._report(Report("probation_passed", "info", message, data))
+            self._move("pass")
+            self._probation, self.alarms = None, []
+            self._prove("good")
 
     def hear(self, report: Report) -> None:
-        """A lighter model would hide what the revision broke. A rung that is off its pin has its own rule."""
-        is_failure = report.kind == "model_switched" and report.data["reason"] == "failed"
-        if self._probation is not None and is_failure and not report.data["evidence"].get("off_pin"):
-            self._undo(self._probation.model_failed(report.message.partition(" because ")[2].rstrip(".")))
+        if self._probation is not None and (fault := self._probation.hear(report)):
+            # The playbook is in the middle of its own work, so this waits for its turn.
+            probation = self._probation
+            self._line.host.call_later(0, lambda: self._fail(fault) if probation is self._probation else None)
 
-    def undo_for_want_of_a_model(self) -> bool:
-        """At start. False if there is no revision left to try."""
-        if self._probation is not None:
-            self._undo(Fault("failed", "none of its models would load"))
-        return self.is_changing
+    def no_model_loads(self) -> None:
+        if self.state == "probation":
+            self._fail(Fault("failed", say("revisions.none_loads")))
 
-    def save_again(self) -> None:
-        if self._archive.is_behind:
-            tasks.begin(self._archive.save())
+    def apply(self, who: str, done: Done, *, accept_worse: bool = False) -> None:
+        if self.change is not None or (self._line.cameras.is_changing_product and not self._is_stuck()):
+            done(UserError(say("revisions.busy")))
+            return
+        running, earlier = self._line.revision, self._earlier
+        is_comparable = earlier and (earlier.file.products or earlier.config.device.product == self._product)
+        last_good = earlier if earlier and is_comparable and self.state != "good" else running
+        self.change = Change(self._line, self._files, lambda change: self._edit_ended(change, who, done))
+        self.change.edit(last_good, accept_worse=accept_worse)
 
-    async def apply(self, who: str) -> Entry | None:
-        """None if nothing has changed. For a bad revision, the entry says that it was rejected."""
-        if self.is_changing:
-            raise UserError("another revision is being tried; wait for it")
-        async with self._changing:
-            old, new, diff = self._line.revision, None, ""
-            try:
-                new = await off_the_loop(lambda: read_revision(self.path))
-                diff = new.contents.diff_from(old.contents)
-                if new.contents.id == old.contents.id:
-                    return None
-                return await self._apply(new, old, who, diff)
-            except UserError as error:
-                message = f"The edit was rejected, and revision {old.contents.id} runs on: {one_line(error)}."
-                name = new.contents.id if new else None
-                return await self._note(
-                    who=who, what="rejected", revision=name, reason="invalid", message=message, diff=diff
-                )
+    def roll_back(self, who: str, done: Done, *, any_product: bool) -> None:
+        if self.change is not None and self.change.is_rollback:
+            done(UserError(say("revisions.rolling_back")))
+        else:
+            self._roll_back(who, "command", say("replies.asked", who=who), done, any_product=any_product)
 
-    async def roll_back(self, who: str, *, any_product: bool) -> Entry:
-        if self.is_changing:
-            raise UserError("another revision is being tried; wait for it")
-        return await self._roll_back(who, "command", f"{who} asked for it", any_product=any_product)
-
-    async def _apply(self, new: Revision, old: Revision, who: str, diff: str) -> Entry:
+    def select_product(self, name: str) -> None:
+        """The same revision for another product. Nothing is tried first, since the old one must not go on."""
         line = self._line
-        blind = [
-            name for name, each in judge(line, time.monotonic())[1].items() if each.state == "not_inspecting"
+        self._overtake(say("revisions.product_changed"))
+        revision = line.revision.for_product(name)
+        self._move("replace")
+        self._history.choose_product(name)
+        self._before = Before()
+        line.switch(revision, line.plan(revision), {})
+        self._begin(is_new=False)
+
+    def stop(self) -> None:
+        self._probation = None
+        self._overtake(say("revisions.stopping"))
+
+    def _is_stuck(self) -> bool:
+        """A product that cannot load may be waiting for just this edit."""
+        return any(each.active is None and each.last_failure for each in self._line.pipelines)
+
+    def _edit_ended(self, change: Change, who: str, done: Done) -> None:
+        self.change, line, new = None, self._line, change.revision
+        old, comparison = line.revision, change.comparison
+        fields: dict[str, Any] = {"who": who, "revision": new and new.contents.id}
+        fields |= {
+            "diff": new.contents.diff_from(old.contents) if new else "",
+            "samples": comparison.evidence,
+        }
+        if change.state == "rejected":
+            if change.error is None:
+                done(None)
+                return
+            reason = "worse_on_samples" if comparison.is_worse and change.loads is None else "invalid"
+            message = say("revisions.rejected", running=old.contents.id, cause=one_line(change.error))
+            done(self._note(what="rejected", reason=reason, message=message, **fields))
+            return
+        assert new is not None
+        if self.state == "good" or (self._earlier is None and self.state == "unguarded"):
+            self._earlier, self._before = old, self._troubles()
+        self._move("replace")
+        self._switch(change, is_new=True)
+        message = say("revisions.applied", revision=new.contents.id)
+        if comparison.is_worse:
+            fields["accepted_worse_by"] = by = comparison.accepted_by or who
+            message = say("revisions.applied_worse", applied=message, who=by, result=comparison.sentence)
+        done(self._note(what="applied", reason="command", message=message, **fields))
+
+    def _fail(self, fault: Fault) -> None:
+        if self.state == "unguarded":
+            self._probation = self._new_probation()
+        if self.state != "probation":
+            return
+        self._move("fail")
+
+        def done(outcome: Entry | UserError | None) -> None:
+            if isinstance(outcome, UserError) and self.state == "failed" and self._probation is not None:
+                self._move("no_way_back")
+                name, self._probation = self._line.revision.contents.id, self._new_probation()
+                message = say("revisions.stays", revision=name, why=fault.why, cause=one_line(outcome))
+                self.alarms = [alarm("rollback_impossible", message, revision=name)]
+                self._report(self.alarms[0])
+
+        self._roll_back("probation", fault.reason, fault.why, done, any_product=False)
+
+    def _roll_back(self, who: str, reason: str, why: str, done: Done, *, any_product: bool) -> None:
+        bad = self._line.revision
+        # By itself it goes to a revision that passed. An engineer gets the one before, whatever it has shown.
+        earlier = list(self._history.fallbacks(bad.contents.id, good_first=not any_product))
+        candidates = [each for each in earlier if any_product or each.proof(self._product)]
+        if not candidates:
+            done(UserError(say("revisions.other_product" if earlier else "revisions.none_earlier")))
+            return
+
+        def ended(change: Change) -> None:
+            self.change, good = None, change.revision
+            if change.error is not None or good is None:
+                done(change.error)
+                return
+            self._stored.standing = "rolled_back"
+            self._move("roll_back")
+            self._switch(change, is_new=False)
+            names = {"revision": bad.contents.id, "to": good.contents.id}
+            message = say("revisions.rolled_back", why=why, **names)
+            diff = good.contents.diff_from(bad.contents)
+            done(self._note(who=who, what="rolled_back", reason=reason, message=message, diff=diff, **names))
+
+        self._overtake(say("revisions.overtaken"))
+        self.change = Change(self._line, self._files, ended)
+        self.change.roll_back(candidates)
+
+    def _overtake(self, why: str) -> None:
+        if self.change is not None:
+            probation, self._probation = self._probation, None
+            self.change.refuse(UserError(why))
+            self._probation = probation
+
+    def _switch(self, change: Change, *, is_new: bool) -> None:
+        revision = change.revision
+        assert revision is not None and change.loads is not None
+        product = revision.config.device.product
+        self._history.make_current(revision.contents, product, on_probation=is_new)
+        if product != self._product:
+            self._history.choose_product(product)
+        self._line.switch(revision, change.plans, change.loads.warm)
+        self._begin(is_new=is_new)
+
+    def _begin(self, *, is_new: bool) -> None:
+        """The revision that now runs is good only if it has passed for this product before."""
+        self.state, self.alarms, self._probation = "switching", [], None
+        self._line.accounts.inspected_under.clear()
+        earlier = self._history.fallbacks(self._line.revision.contents.id)
+        if not is_new and self._stored.proof(self._product) == "good":
+            self._move("trust")
+        else:
+            self._move(
+                "watch" if is_new or any(each.proof(self._product) for each in earlier) else "no_way_back"
+            )
+            self._probation = self._new_probation()
+        self._files.save_history()
+        self._files.switched()
+
+    def _new_probation(self) -> Probation:
+        earlier, product = self._earlier, self._line.revision.file.product
+        if earlier is not None and product is not None and earlier.file.products:
+            stored = self._history.revisions.get(earlier.contents.id)
+            earlier = earlier.for_product(product) if stored and stored.proof(product) else None
+        return Probation(self._line.revision, earlier, self._before)
+
+    def _troubles(self) -> Before:
+        line = self._line
+        cameras = judge(line, line.host.now_s()).cameras
+        slow = [
+            each for each in line.pipelines if each.playbook.rung > 0 or each.playbook.is_over_latency_limit
         ]
-        kept_limit = line.playbook.rung == 0 and not line.playbook.is_over_latency_limit
-        before = Before(blind, line.pool.active is not None, kept_limit)
-
-        def switched() -> None:
-            self._became_current(new, on_probation=True)
-            self._begin_probation(old, before)
-
-        await switch(line, new, switched, is_rollback=False)
-        message = f"Revision {new.contents.id} is in use, on probation."
-        return await self._note(
-            who=who, what="applied", revision=new.contents.id, reason="command", message=message, diff=diff
+        return Before(
+            [name for name, each in cameras.items() if each.state == "not_inspecting"],
+            [name for each in slow for name in each.plan.ladder.cameras],
         )
 
-    async def _roll_back(self, who: str, reason: str, why: str, *, any_product: bool) -> Entry:
-        async with self._changing:
-            bad, stored = self._line.revision, self._current
-            candidates = self._fallbacks(any_product=any_product)
-            good = await off_the_loop(lambda: revive_first(self.path, bad.config.state_dir, candidates))
+    def _prove(self, proof: Any) -> None:
+        self._stored.prove(self._line.revision.file.product, proof)
+        self._files.save_history()
 
-            def switched() -> None:
-                stored.standing, self._probation = "rolled_back", None
-                self._became_current(good, on_probation=False)
-
-            await switch(self._line, good, switched, is_rollback=True)
-            message = f"Rolled back from revision {bad.contents.id} to {good.contents.id} because {why}."
-            return await self._note(
-                who=who, what="rolled_back", revision=bad.contents.id, to=good.contents.id,
-                reason=reason, message=message, diff=good.contents.diff_from(bad.contents),
-            )  # fmt: skip
-
-    def _fallbacks(self, *, any_product: bool) -> list[Stored]:
-        earlier = list(self._history.fallbacks(self._line.revision.contents.id))
-        allowed = [each for each in earlier if any_product or each.product == self._current.product]
-        if earlier and not allowed:
-            raise UserError("the earlier revisions are for another product")
-        # One that was overtaken while on probation has not shown that it is good.
-        return sorted(allowed, key=lambda each: not any_product and each.standing != "good")
-
-    def _undo(self, fault: Fault | None) -> None:
-        async def undo(fault: Fault) -> None:
-            try:
-                await self._roll_back("probation", fault.reason, fault.why, any_product=False)
-            except UserError as error:
-                self._probation, name = None, self._line.revision.contents.id
-                message = (
-                    f"Revision {name} failed its probation because {fault.why}, but stays: {one_line(error)}."
-                )
-                self._report(alarm("rollback_impossible", message, revision=name))
-            finally:
-                self._is_undoing = False
-
-        if fault is not None and not self.is_changing:
-            self._is_undoing = True
-            tasks.begin(undo(fault))
-
-    def _became_current(self, revision: Revision, *, on_probation: bool) -> None:
-        self._history.make_current(
-            revision.contents, revision.config.device.product, on_probation=on_probation
-        )
-        self._inspected_before = self._line.ledger.inspected.total() + self._line.flow.in_flight
-        self.files.forget()
-        self._on_switch()
-        tasks.begin(self._archive.keep_models(revision))
-
-    def _begin_probation(self, old: Revision | None, before: Before) -> None:
-        new = self._line.revision
-        weights_changed = old is None or old.contents.model_sha256 != new.contents.model_sha256
-        self._probation = Probation(
-            new.config, old.config if old else None, before, weights_changed=weights_changed
-        )
-
-    async def _note(self, **fields: Any) -> Entry:
+    def _note(self, **fields: Any) -> Entry:
         entry = self._history.note(**fields)
-        self._report(entry_report(entry))
-        await asyncio.wait([tasks.begin(self._archive.save())], timeout=_SAVED_WITHIN_S)
+        self._report(entry_report(entry, fields["message"]))
+        self._files.save_history()
         return entry
+
+    def _move(self, event: Event) -> None:
+        self.state = REVISION.after(self.state, event)

@@ -5,14 +5,16 @@ from pathlib import Path
 
 from edgeguard.errors import UserError
 from edgeguard.modelfile import side_files
-from edgeguard.pinning.choosing import one_line
+from edgeguard.pinning.choosing import one_line, read_or_refuse
 from edgeguard.pinning.lock import lock_path
-from edgeguard.pinning.revision import Revision, hash_models, read_revision
+from edgeguard.pinning.revision import Revision, hash_models, weights_key
+from edgeguard.sentences import say
 from edgeguard.supervisor.line import Line
 from edgeguard.threads import off_the_loop
 
 # A disk can change a file's contents and leave its times alone.
 _HASH_AGAIN_AFTER_S = 3600.0
+_HANGS_AFTER_S = 5.0
 
 
 class FileWatch:
@@ -20,22 +22,26 @@ class FileWatch:
         self._path, self._line = path, line
         self._seen: object = None
         self._read_s = 0.0
-        self._is_looking = False
+        self._looking_since_s: float | None = None
+        self._is_reading = False
         self._watched: list[Path] = []
-        self.edit: str | None = None  # a sentence, while there is one that is not in use
+        self.edit: str | None = None  # a sentence, while there is an edit that is not in use
 
     def forget(self) -> None:
         self._seen = self.edit = None
 
     async def look(self) -> None:
-        if self._is_looking:  # as on a share that has gone away
+        line, running = self._line, self._line.revision
+        if self._looking_since_s is not None:
+            # Hashing a large model is slow, but asking for a file's size is not, unless its share is dead.
+            line.pool.files_hang = (
+                not self._is_reading and time.monotonic() - self._looking_since_s > _HANGS_AFTER_S
+            )
             return
-        self._is_looking, running = True, self._line.revision
-        try:
-            found = await off_the_loop(lambda: self._compare(running))
-        finally:
-            self._is_looking = False
-        if running is not self._line.revision:
+        self._looking_since_s = time.monotonic()
+        found = await off_the_loop(lambda: self._compare(running))
+        self._looking_since_s, self._is_reading, line.pool.files_hang = None, False, False
+        if running is not line.revision:
             self._seen = None
         elif found is not None:
             self.edit = found[0]
@@ -46,33 +52,35 @@ class FileWatch:
         is_fresh = time.monotonic() - self._read_s < _HASH_AGAIN_AFTER_S
         if is_fresh and self._seen == [_stamp(path) for path in self._watched]:
             return None
+        models = {model.path for each in running.every_product() for model in each.config.models}
         self._watched = [*(layer.path for layer in running.file.layers), lock_path(self._path)]
-        for model in running.config.models:
-            self._watched += _files_of(model.path)
+        self._watched += [file for model in models for file in _files_of(model)]
         self._seen, self._read_s = [_stamp(path) for path in self._watched], time.monotonic()
+        self._is_reading = True
         try:
-            on_disk = read_revision(self._path)
+            on_disk = read_or_refuse(self._path)
         except UserError as error:
-            edit = f"The config file is broken, and the last good revision runs: {one_line(error)}."
-            return edit, hash_models(running.file)
-        if on_disk.contents.id == running.contents.id and on_disk.config == running.config:
-            return None, dict(on_disk.contents.model_sha256)
-        edit = "The files have an edit that is not in use; `edgeguard apply` would try it."
-        return None if on_disk.contents.id == running.contents.id else edit, hash_models(running.file)
+            return say("revisions.file_broken", cause=one_line(error)), hash_models(running.file)
+        if on_disk.contents.id != running.contents.id:
+            return say("revisions.unapplied"), hash_models(running.file)
+        is_as_stated = on_disk.every_product()[0].config == running.every_product()[0].config
+        return None, dict(on_disk.contents.model_sha256) if is_as_stated else hash_models(running.file)
 
     def _hold_to_pins(self, running: Revision, hashes: dict[str, str]) -> None:
-        pool = self._line.pool
-        for rung, model in enumerate(running.config.models):
-            pin, actual = running.model_pin(rung), hashes.get(model.name)
-            if pin is None or pin.sha256 is None or model.path is None:
-                continue
-            mismatch = {"what": "sha256", "expected": pin.sha256, "actual": actual}
-            cause = (
-                f"{model.path} {'cannot be read' if actual is None else 'has changed'} since it was pinned"
-            )
-            pool.carry_out(pool.enforcer.model_refused(model.name, cause, mismatch))
-            if actual != pin.sha256 and pool.active is not None:
-                pool.carry_out(pool.playbook.rung_is_off_pin(time.monotonic(), rung, cause))
+        line = self._line
+        for pipeline in line.pipelines:
+            for rung, model in enumerate(pipeline.plan.models):
+                pin = running.model_pin(pipeline.plan.ladder.models[rung])
+                if pin is None or pin.sha256 is None or model.path is None:
+                    continue
+                actual = hashes.get(weights_key(running.file, model.name))
+                code = "revisions.model_unreadable" if actual is None else "revisions.model_changed"
+                cause = say(code, path=str(model.path))
+                mismatch = {"what": "sha256", "expected": pin.sha256, "actual": actual}
+                pipeline.carry_out(line.enforcer.model_refused(model.name, cause, mismatch))
+                has_copy = actual is None and pin.sha256 in line.pool.kept_models
+                if actual != pin.sha256 and not has_copy and pipeline.active is not None:
+                    pipeline.carry_out(pipeline.playbook.rung_is_off_pin(time.monotonic(), rung, cause))
 
 
 def _files_of(model: Path | None) -> list[Path]:

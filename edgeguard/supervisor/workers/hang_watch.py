@@ -1,60 +1,51 @@
-"""Notices that the active worker is late, by the latency seen, long before `timeout` would."""
+"""Notices that the active worker is late, from the latency seen, long before `timeout` would. Pure."""
 
-import asyncio
-import time
 from collections.abc import Callable
 
-from edgeguard.playbook.decisions import Failure
-from edgeguard.supervisor.workers.process import Worker
+from edgeguard.supervisor.host import Host
+from edgeguard.supervisor.workers.worker import Worker
 
 # A worker is late after this many times its slowest recent job, and never sooner than the floor.
 _LATE_FACTOR = 4
 _LATE_FLOOR_S = 0.3
-_STACK_WAIT_S = 0.05
+_LOOK_AGAIN_S = 0.05
+
+
+def late_after_s(worker: Worker) -> float:
+    return min(max(_LATE_FLOOR_S, _LATE_FACTOR * max(worker.job_times_s)), worker.limits.timeout_s)
 
 
 class HangWatch:
     def __init__(
         self,
+        host: Host,
+        *,
         on_late: Callable[[], None],
-        has_spare: Callable[[], bool],
-        on_hung: Callable[[Failure, bool], None],
+        has_standby: Callable[[], bool],
+        on_hung: Callable[[Worker], None],
     ) -> None:
-        """`on_hung` is also told whether `timeout` has passed."""
-        self._on_late, self._has_spare, self._on_hung = on_late, has_spare, on_hung
-        self._loop = asyncio.get_running_loop()
-        self._worker: Worker | None = None
-        self._timer: asyncio.TimerHandle | None = None
-        self.late_after_s = self._timeout_s = _LATE_FLOOR_S
-        self.is_late = False
+        self._host, self._on_late, self._has_standby, self._on_hung = host, on_late, has_standby, on_hung
+        # The workers for which a timer is set. One timer serves many jobs, which keeps a frame cheap.
+        self._watched: set[Worker] = set()
 
-    def follow(self, worker: Worker | None, timeout_s: float) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-        self._worker, self._timer, self.is_late = worker, None, False
-        self.learn(timeout_s)
+    def watch(self, worker: Worker, now_s: float) -> None:
+        if worker.leases and worker not in self._watched:
+            self._watched.add(worker)
+            wait_s = max(late_after_s(worker) - worker.silent_s(now_s), _LOOK_AGAIN_S)
+            self._host.call_later(wait_s, lambda: self._look(worker))
 
-    def learn(self, timeout_s: float) -> None:
-        self._timeout_s = timeout_s
-        if self._worker is not None and not self.is_late:
-            self.late_after_s = min(
-                max(_LATE_FLOOR_S, _LATE_FACTOR * max(self._worker.job_times_s)), timeout_s
-            )
-
-    def keep_watch(self, now_s: float) -> None:
-        if self._timer is None and self._worker is not None and self._worker.leases:
-            wait_s = max(self.late_after_s - self._worker.silent_s(now_s), _STACK_WAIT_S)
-            self._timer = self._loop.call_later(wait_s, self._look)
-
-    def _look(self) -> None:
-        self._timer, now_s, worker = None, time.monotonic(), self._worker
-        if worker is not None and (silent_s := worker.silent_s(now_s)) >= self.late_after_s:
-            if not self.is_late:
-                self.is_late = True
+    def _look(self, worker: Worker) -> None:
+        self._watched.remove(worker)
+        if worker.state not in ("active", "late"):
+            return
+        now_s = self._host.now_s()
+        if (silent_s := worker.silent_s(now_s)) >= late_after_s(worker):
+            if worker.state == "active":
+                worker.move("deadline")
                 self._on_late()
-            if self._has_spare() or silent_s >= self._timeout_s:
-                if worker.stack_asked_s is not None:
-                    self._on_hung(worker.hang(now_s), silent_s >= self._timeout_s)
+            if self._has_standby() or silent_s >= worker.limits.timeout_s:
+                if worker.is_stack_asked:
+                    self._on_hung(worker)
                     return
-                worker.ask_for_stack(now_s)
-        self.keep_watch(now_s)
+                worker.ask_for_stack()
+        self.watch(worker, now_s)

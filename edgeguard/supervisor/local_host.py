@@ -1,0 +1,76 @@
+"""The real machine: the event loop, child processes, and memory."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from edgeguard.config.camera import CameraConfig
+from edgeguard.ipc.camera_messages import Captured
+from edgeguard.ipc.ring import Ring
+from edgeguard.ipc.worker_messages import LoadModel
+from edgeguard.readings import Reading
+from edgeguard.supervisor.cameras.journal import Journal
+from edgeguard.supervisor.cameras.link import CameraLink
+from edgeguard.supervisor.child import Child
+from edgeguard.supervisor.frames.accounts import Accounts
+from edgeguard.supervisor.workers.worker import Worker
+from edgeguard.telemetry.process import available_memory_bytes, with_worker
+
+
+class LocalHost:
+    # The service sets this before it makes a camera.
+    journal: Journal | None = None
+
+    now_s = staticmethod(time.monotonic)
+    available_memory_bytes = staticmethod(available_memory_bytes)
+    make_ring = staticmethod(Ring.with_slots)
+
+    def call_later(self, delay_s: float, call: Callable[[], None]) -> None:
+        asyncio.get_running_loop().call_later(delay_s, call)
+
+    def start_worker(
+        self, order: LoadModel, on_message: Callable[[object], None], on_exit: Callable[[str], None]
+    ) -> Child:
+        shared_fds = [ring.fd for ring in order.rings]
+        child = Child(
+            f"worker {order.spec.name}", "edgeguard.inference.worker", shared_fds, on_message, on_exit
+        )
+        child.send(order)
+        return child
+
+    def make_camera(
+        self,
+        name: str,
+        config: CameraConfig,
+        ring: Ring,
+        accounts: Accounts,
+        on_frame: Callable[[CameraLink, Captured], None],
+        locked: Mapping[str, Any] | None,
+    ) -> CameraLink:
+        return CameraLink(
+            name,
+            config,
+            ring,
+            accounts.flow,
+            accounts.ledger.timelines[name],
+            may_restore=False,
+            report=accounts.outputs.report,
+            on_frame=on_frame,
+            locked=locked,
+            journal=self.journal,
+        )
+
+    def rss_bytes(self, pid: int) -> int | None:
+        return with_worker(Reading(), pid, ring_bytes=0).rss_bytes
+
+    def close_ring(self, ring: Ring) -> None:
+        os.close(ring.fd)
+
+
+def with_figures_of(worker: Worker | None, reading: Reading) -> Reading:
+    if worker is None:
+        return replace(reading, gpu_memory_bytes=None)
+    return with_worker(reading, worker.pid, sum(ring.size_bytes for ring in worker.order.rings))

@@ -1,0 +1,205 @@
+"""Some cameras' frames, their ladder, its playbook and its workers. Pure.
+
+A pipeline that a revision replaces is retired: it takes no new orders, finishes its frames, and ends.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from edgeguard.events import Report
+from edgeguard.ipc.worker_messages import JobDone
+from edgeguard.pinning.enforcing import Enforcer
+from edgeguard.playbook.core import Playbook
+from edgeguard.playbook.decisions import Decision, Failure, Replace
+from edgeguard.reporting.codes import MissReason
+from edgeguard.sentences import say
+from edgeguard.supervisor.frames.accounts import Accounts
+from edgeguard.supervisor.frames.backlog import Backlog
+from edgeguard.supervisor.frames.flow import Ticket
+from edgeguard.supervisor.ladder_checks import broken_rules, label_differences
+from edgeguard.supervisor.plan import Plan
+from edgeguard.supervisor.workers.pool import WorkerPool
+from edgeguard.supervisor.workers.roles import WorkerRoles
+from edgeguard.supervisor.workers.worker import Worker
+
+if TYPE_CHECKING:
+    from edgeguard.samples.prices import Price
+
+
+class Pipeline:
+    def __init__(
+        self, plan: Plan, playbook: Playbook, enforcer: Enforcer, pool: WorkerPool, accounts: Accounts
+    ) -> None:
+        self.plan, self.playbook, self._enforcer = plan, playbook, enforcer
+        self._pool, self._accounts, self._now_s = pool, accounts, pool.host.now_s
+        self.backlog = Backlog(accounts.flow, plan.config.inference.max_frame_age_s)
+        self.workers = WorkerRoles(pool, self.backlog, self)
+        self.is_retired = self.has_had_worker = False
+        self.last_failure: Failure | None = None
+        # By rung: the problem in the config, from the last time that it would not load.
+        self.load_problems: dict[int, str] = {}
+        self.prices: Mapping[str, Price] = {}
+        # Since when it has run on this model, and why it came to it.
+        self.switched: tuple[float, str] | None = None
+        self._latencies_ms: list[float] = []
+        self._overlapped = False
+
+    @property
+    def active(self) -> Worker | None:
+        return self.workers.active
+
+    @property
+    def alarms(self) -> list[Report]:
+        return [*self.playbook.alarms, *self.workers.standby.alarms]
+
+    @property
+    def has_frames(self) -> bool:
+        return bool(len(self.backlog) or (self.active and self.active.leases) or self.workers.is_draining)
+
+    def start(self, rung: int = 0, warm: Worker | None = None, held_until_s: float | None = None) -> None:
+        """`warm` is a worker for that rung, from a preflight."""
+        self._update_bars()
+        for decision in self.playbook.start(rung, held_until_s):
+            if isinstance(decision, Replace) and warm is not None and decision.rung == rung:
+                self.workers.replace(decision, warm)
+            else:
+                self.carry_out([decision])
+        if warm is not None:
+            warm.dismiss()  # This does nothing if it has taken over.
+
+    def adopt(self, plan: Plan, playbook: Playbook, enforcer: Enforcer) -> None:
+        """Goes on under a new revision that needs the same workers."""
+        self.plan, self._enforcer, self._latencies_ms = plan, enforcer, []
+        self.backlog.max_age_s = plan.config.inference.max_frame_age_s
+        self.workers.adopt(plan)
+        if playbook is not self.playbook:
+            rung, self.playbook = self.active.rung if self.active else self.playbook.rung, playbook
+            self.workers.cancel_handover()
+            if self.active is None:
+                self.start(rung)
+            else:
+                playbook.start(rung)
+                self.carry_out(playbook.took_over(self._now_s(), {}))
+        if self.active is not None:
+            self.carry_out(enforcer.model_loaded(self.active.name, self.active.info))
+        self._update_bars()
+
+    def retire(self) -> None:
+        self.is_retired = True
+        self.workers.cancel_handover()
+        self.workers.standby.dismiss()
+        if self.active is not None:
+            self.active.is_finishing = True
+
+    def admit(self, ticket: Ticket, missed: MissReason | None) -> None:
+        self.backlog.add(ticket, missed)
+        self.workers.feed()
+
+    def tick(self, now_s: float) -> None:
+        self.workers.tick(now_s, wants_standby=not self.is_retired)
+        if self.is_retired and self.active is None:
+            self.backlog.drop_all()
+
+    def timings(self) -> tuple[list[float], bool]:
+        """The latencies since the last call, and whether another worker was busy meanwhile."""
+        latencies_ms, self._latencies_ms = self._latencies_ms, []
+        overlapped, self._overlapped = self._overlapped or self.workers.overlaps, self.workers.overlaps
+        return latencies_ms, overlapped
+
+    def learn(self, prices: "Mapping[str, Price] | None" = None) -> None:
+        """More is known of its models: their prices, or the labels of one that has loaded."""
+        self.prices = self.prices if prices is None else prices
+        self._update_bars()
+
+    def carry_out(self, decisions: Sequence[Decision]) -> None:
+        """The reports go first, because an order may be answered at once."""
+        for decision in sorted(decisions, key=lambda each: isinstance(each, Replace)):
+            if isinstance(decision, Report):
+                self.report(decision)
+            elif not self.is_retired:
+                self.workers.replace(decision)
+
+    # `WorkerRoles` calls the methods below.
+
+    def report(self, report: Report) -> None:
+        if report.kind == "model_switched":
+            self.switched = (self._now_s(), report.data["why"])
+        self._accounts.outputs.report(report)
+
+    def changed(self) -> None:
+        self._overlapped = True
+        self._accounts.outputs.changed()
+
+    def objection(self, worker: Worker, order: Replace) -> Failure | None:
+        assert worker.ready is not None
+        self.carry_out(self._enforcer.model_loaded(worker.name, worker.info))
+        if problems := broken_rules(self.plan, worker.rung, worker.info):
+            return Failure("load", problems[0], {"problem": "\n".join(problems)})
+        difference = label_differences(self.plan, self._pool.infos).get(worker.rung)
+        if difference or self.playbook.is_barred(worker.rung):
+            return Failure("load", difference or say("workers.barred", model=worker.name))
+        if self.active is None:
+            return None  # With nothing else running, a slow model is better than none.
+        p95_ms, limit_ms = worker.ready.trial_p95_ms, order.trial_limit_ms
+        if p95_ms is not None and limit_ms is not None and p95_ms > limit_ms:
+            why = say("workers.too_slow", model=worker.name, p95_ms=p95_ms, limit_ms=limit_ms)
+            return Failure("too_slow", why, {"trial_p95_ms": round(p95_ms, 2), "limit_ms": limit_ms})
+        if order.reason == "provider" and worker.info.fallback is not None:
+            return Failure("no_better", worker.info.fallback)
+        return None
+
+    def took_over(self, worker: Worker, facts: dict[str, Any]) -> None:
+        if worker.ready is not None and worker.ready.trial_p95_ms is not None:
+            facts["trial_p95_ms"] = round(worker.ready.trial_p95_ms, 2)
+        self.has_had_worker, self.last_failure = True, None
+        self.load_problems.pop(worker.rung, None)
+        self.carry_out(self.playbook.took_over(self._now_s(), facts))
+        self._update_bars()
+        self.changed()
+
+    def replacement_failed(self, worker: Worker, failure: Failure) -> None:
+        fault = worker.fault
+        if fault is not None and fault.mismatch is not None:
+            self.carry_out(self._enforcer.model_refused(worker.name, fault.message, fault.mismatch))
+        if failure.kind == "load":
+            cause = failure.evidence.get("detail", failure.why)
+            problem = self.plan.problem(worker.rung, fault.key if fault else "path", cause)
+            self.load_problems[worker.rung] = failure.evidence.get("problem", problem)
+        self.last_failure = failure
+        old_stays = self.active is not None
+        self.carry_out(self.playbook.replacement_failed(self._now_s(), failure, old_stays=old_stays))
+        self._update_bars()
+        self.changed()
+
+    def worker_lost(self, failure: Failure) -> None:
+        self.last_failure = failure
+        if not self.is_retired:
+            took_over = self.active is not None
+            self.carry_out(self.playbook.worker_lost(self._now_s(), failure, spare_took_over=took_over))
+        self.changed()
+
+    def inspected(self, worker: Worker, tickets: list[Ticket], done: JobDone) -> None:
+        if self.playbook.is_barred(worker.rung):  # It runs only until another model has loaded.
+            for ticket in tickets:
+                self._accounts.flow.settle(ticket, "no_worker")
+            return
+        self._accounts.answer(tickets, done, worker.name, worker.info, lighter=worker.rung > 0)
+        if worker is self.active:
+            self._latencies_ms += [done.preprocess_ms + done.infer_ms + done.postprocess_ms] * len(tickets)
+
+    def _update_bars(self) -> None:
+        """The best model is never barred, since it is the one that the others are held against."""
+        differences = label_differences(self.plan, self._pool.infos)
+        limit = self.plan.config.playbook.max_escape_share
+        for rung, model in list(enumerate(self.plan.models))[1:]:
+            why, price = differences.get(rung), self.prices.get(model.name)
+            if price is not None:
+                self.playbook.set_price(rung, say("status.price", price=price.sentence), price.evidence)
+                if limit is not None and price.share > limit:
+                    why = why or say("workers.passes_too_many", price=price.sentence, limit=limit)
+            else:
+                self.playbook.set_price(rung, None, {})
+            if why is None:
+                self.playbook.lift_bar(rung)
+            else:
+                self.carry_out(self.playbook.bar(rung, why))

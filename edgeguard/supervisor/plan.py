@@ -1,0 +1,71 @@
+"""What one pipeline is to run: some cameras, their rings and their ladder, under one revision."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from edgeguard.config.ladders import Ladder
+from edgeguard.config.models import ModelConfig
+from edgeguard.config.schema import Config
+from edgeguard.ipc.ring import Ring
+from edgeguard.ipc.worker_messages import LoadModel
+from edgeguard.pinning.revision import Revision
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    revision: Revision
+    ladder: Ladder
+    rings: Mapping[str, Ring]  # by camera
+
+    @property
+    def config(self) -> Config:
+        return self.revision.config
+
+    @cached_property
+    def models(self) -> list[ModelConfig]:
+        """By rung: the best first."""
+        return [self.config.models[place] for place in self.ladder.models]
+
+    def weights_sha256(self, rung: int) -> str | None:
+        return self.revision.weights_sha256(self.models[rung].name)
+
+    def model_identity(self, rung: int) -> str:
+        return self.revision.model_identity(self.ladder.models[rung])
+
+    def needs_the_same_workers(self, other: "Plan") -> bool:
+        return self._worker_identity() == other._worker_identity()
+
+    def has_the_same_models(self, other: "Plan") -> bool:
+        return self._worker_identity()[0] == other._worker_identity()[0]
+
+    def load_order(
+        self, rung: int, batch: int | None = None, trial_limit_ms: float | None = None
+    ) -> LoadModel:
+        place = self.ladder.models[rung]
+        spec = self.config.model_spec(place)
+        cameras = self.config.cameras
+        return LoadModel(
+            replace(spec, batch=batch or spec.batch),
+            list(self.rings.values()),
+            paced=False,
+            trial_limit_ms=trial_limit_ms,
+            pin=self.revision.model_pin(place),
+            regions={
+                ring.fd: region for name, ring in self.rings.items() if (region := cameras[name].region)
+            },
+        )
+
+    def problem(self, rung: int, key: str, cause: str) -> str:
+        return self.revision.file.model_problem(self.ladder.models[rung], key, cause)
+
+    def _worker_identity(self) -> tuple[object, object]:
+        views = {name: (ring, self.config.cameras[name].region) for name, ring in self.rings.items()}
+        return [self.model_identity(rung) for rung in range(len(self.models))], views
+
+
+def plans_for(revision: Revision, rings: Mapping[str, Ring]) -> list[Plan]:
+    return [
+        Plan(revision, ladder, {name: rings[name] for name in ladder.cameras})
+        for ladder in revision.config.ladders
+    ]

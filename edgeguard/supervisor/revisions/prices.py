@@ -1,0 +1,57 @@
+"""Tells each pipeline how many known-bad samples its models pass, and measures that where it is not known."""
+
+import asyncio
+
+from edgeguard.pinning.revision import Revision
+from edgeguard.supervisor import tasks
+from edgeguard.supervisor.core import Core
+from edgeguard.threads import off_the_loop
+
+
+class Prices:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._task: asyncio.Future[None] | None = None
+        self._unmeasured: Revision | None = None
+        self.is_measuring = False
+
+    def follow(self) -> None:
+        """Call this whenever the revision or the product has changed."""
+        if self._task is not None:
+            self._task.cancel()
+        revision, self._unmeasured = self._core.line.revision, None
+        has_fallback = any(len(ladder.models) > 1 for ladder in revision.config.ladders)
+        has_samples = any(camera.samples for camera in revision.config.cameras.values())
+        for pipeline in self._core.line.pipelines:
+            pipeline.learn({} if not has_samples else None)
+        self._task = tasks.begin(self._read(revision)) if has_fallback and has_samples else None
+
+    def tick(self) -> None:
+        """Measuring loads each model beside the line, so it waits for a quiet time and for memory."""
+        core, line, revision = self._core, self._core.line, self._unmeasured
+        is_quiet = all(each.active and not each.workers.overlaps for each in line.pipelines)
+        if revision is None or not is_quiet or core.revisions.change or core.survey.is_running:
+            return
+        if not line.pool.budget.lacking_for(None, revision.config.inference.handover_margin_bytes):
+            self._unmeasured, self._task = None, tasks.begin(self._measure(revision))
+
+    async def _read(self, revision: Revision) -> None:
+        from edgeguard.samples import prices  # Only a line with samples pays for it.
+
+        known = await off_the_loop(lambda: prices.prices(revision))
+        for pipeline in self._core.line.pipelines:
+            pipeline.learn(known)
+        self._unmeasured = revision if await prices.prices_need_model(revision) else None
+
+    async def _measure(self, revision: Revision) -> None:
+        from edgeguard.samples import prices
+
+        line, self.is_measuring = self._core.line, True
+        line.pool.budget.reserve(self, None)
+        try:
+            measured = await prices.measure_prices(revision)
+        finally:
+            self.is_measuring = False
+            line.pool.budget.release(self)
+        for pipeline in line.pipelines:
+            pipeline.learn(measured)
