@@ -2,7 +2,7 @@ PYTHON ?= python3
 # onnxruntime would otherwise send usage data when a test imports it directly.
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: demo test test-full lint docs test-peers test-vm bench drill soak
+.PHONY: demo test test-full simulate lint docs test-peers test-vm bench drill soak
 
 demo: .venv/.demo
 	.venv/bin/edgeguard demo
@@ -14,6 +14,10 @@ test: .venv/.dev
 # The tests that the quick suite repeats a few times, repeated hundreds of times.
 test-full: .venv/.dev
 	EDGEGUARD_FULL_SIZE=1 .venv/bin/pytest -s -k "any_moment_of_an_apply or no_event_is_lost or broker_frozen or recoveries_leak"
+
+# A failure names its seed. `python -m simulation --first SEED --seeds 1` then tells its story.
+simulate: .venv/.dev
+	.venv/bin/python -m simulation
 
 lint: .venv/.dev
 	.venv/bin/ruff check .

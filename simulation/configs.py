@@ -1,0 +1,89 @@
+"""The configs that a simulated engineer edits: real ones, read by the real loader."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import tomlkit
+
+from edgeguard.config.loading import load_config
+from edgeguard.pinning.revision import Contents, Revision
+
+FPS = 4
+BLIND_FOR_S = 1.0
+TIMEOUT_S = 1.5
+LOAD_TIMEOUT_S = 6.0
+RECOVER_AFTER_S = 1.0
+DEADLINE_S = 0.6
+MARGIN_BYTES = 50_000_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A stand-in model's name says how it behaves, and so does a stand-in camera's source."""
+
+    source: str = "sound"  # or "typo"
+    width: int = 64
+    model: str = "sound-0"  # or "broken-N", or "crashing-N"
+    allow: int = 0  # Each frame shows one spot, so this decides the verdict.
+    is_split: bool = False
+    standby: bool = False
+    max_frame_age: str = "2s"
+    latency_limit: str = "200ms"
+    has_products: bool = False
+    has_samples: bool = False
+
+    @property
+    def is_sound(self):
+        return self.source == "sound" and self.model.startswith("sound") and self.max_frame_age == "2s"
+
+    def mended(self):
+        return replace(self, source="sound", model="sound-0", max_frame_age="2s")
+
+
+def _ladder(prefix, settings, **keys):
+    names = (f"{prefix}-heavy-{settings.model}", f"{prefix}-light")
+    return [{"name": name, "detector": "stand_in:load", "labels": ["spot"], **keys} for name in names]
+
+
+def _models(product, settings):
+    if not settings.is_split:
+        return _ladder(product, settings)
+    return [*_ladder(product, settings), *_ladder(f"{product}-side", Settings(), cameras=["side"])]
+
+
+def _tables(settings):
+    camera = {"source": "plugin:stand_in:sound", "width": 64, "height": 48, "fps": FPS}
+    camera["rules"] = {"spot": {"allow": settings.allow}}
+    top = camera | {"source": f"plugin:stand_in:{settings.source}", "width": settings.width}
+    tables = {
+        "device": {"id": "simulated", "state_dir": "/nowhere"},
+        "cameras": {"top": top | ({"samples": "/nowhere"} if settings.has_samples else {}), "side": camera},
+        "models": _models("a", settings),
+        "inference": {
+            "standby": settings.standby,
+            "max_frame_age": settings.max_frame_age,
+            "timeout": f"{TIMEOUT_S}s",
+            "load_timeout": f"{LOAD_TIMEOUT_S}s",
+            "handover_margin": f"{MARGIN_BYTES} B",
+        },
+        "playbook": {
+            "latency": {
+                "p95_above": settings.latency_limit,
+                "for": "2s",
+                "recover_after": f"{RECOVER_AFTER_S}s",
+            },
+            "restart": {"backoff_first": "100ms", "backoff_max": "1s", "stable_after": "3s"},
+        },
+        "revisions": {"probation": "3s", "blind_for": f"{BLIND_FOR_S}s"},
+        "station": {"parts_by": "trigger", "deadline": f"{DEADLINE_S}s"},
+    }
+    if settings.has_products:
+        tables["products"] = {"a": {"number": 1}, "b": {"number": 2, "models": _models("b", settings)}}
+    return tables
+
+
+@lru_cache(maxsize=4096)
+def revision_of(settings):
+    text = tomlkit.dumps(_tables(settings))
+    return Revision(load_config(Path("/line.toml"), read=lambda _: text), None, Contents((text,), None, {}))
