@@ -13,7 +13,7 @@ from edgeguard.supervisor.child import Child
 _ENCODED_WITHIN_S = 15.0
 _IDLE_FOR_S = 60.0
 _STARTS_APART_S = 3.0
-_MOST_JOBS = 64
+_MOST_JOBS = 256
 
 
 class _Job(NamedTuple):

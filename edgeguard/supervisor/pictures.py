@@ -24,6 +24,7 @@ PARTS_FOLDER = "part_pictures"
 _FRAME_WITHIN_S = 5.0
 # Inspection comes first: pictures may hold only this much of a ring, and wait only so long for a verdict.
 _MOST_SLOTS = 8
+_OR_MOST_BYTES = 32_000_000
 _MOST_SHARE_OF_RING = 1 / 3
 _WAIT_FOR_VERDICT_S = 1.0
 _REMEMBERED_FILES = 4000
@@ -158,7 +159,8 @@ class Pictures:
         ring = next((each for each in self._rings() if each.fd == ticket.ring_fd), None)
         if ring is None or slot is None:
             return None
-        most = min(_MOST_SLOTS, ring.slots * _MOST_SHARE_OF_RING)
+        small_frames = _OR_MOST_BYTES * ring.slots // ring.size_bytes
+        most = min(max(_MOST_SLOTS, small_frames), ring.slots * _MOST_SHARE_OF_RING)
         # Half of the room is left for frames that are being encoded.
         waiting = [key for key in self._waiting if key[0] == camera]
         if len(waiting) >= most / 2:
