@@ -2,55 +2,53 @@
 
 import csv
 import json
+import re
 import time
-from contextlib import ExitStack
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from edgeguard.dashboard.server import serving
-from edgeguard.dashboard.settings import Login, Settings
-from edgeguard_sim.fleet import SimulatedDevice, SimulatedFleet
-from support.waiting import need
+from edgeguard.dashboard import presence
+from edgeguard.dashboard.guard import WRONG_LOGINS_A_MINUTE
+from edgeguard.reporting.messages import iso_utc
+from edgeguard.sentences import say
+from edgeguard_sim import fleet_records
+from edgeguard_sim.fleet import SimulatedFleet
+from edgeguard_sim.fleet_device import SimulatedDevice
+from support.browser import LOGIN, Dashboard, chromium, fits_a_phone, opened, press, record_texts
+from support.http import ask, logged_in
 
 MARKUP = "<img src=x onerror=alert(1)>"
-expect.set_options(timeout=30_000)
+LATIN_WORDS = """() => {
+    const copy = document.body.cloneNode(true);
+    copy.querySelectorAll("[translate=no], noscript").forEach((each) => each.remove());
+    const texts = [...copy.querySelectorAll("*")].flatMap((each) => [
+        ...[...each.childNodes].map((child) => child.nodeValue),
+        ...["aria-label", "placeholder"].map((name) => each.getAttribute(name)),
+    ]);
+    return texts.join(" ").match(/[A-Za-z]{2,}/g) ?? [];
+}"""
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=need("chromium"))
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
-def server():
-    with ExitStack() as stack:
-        yield stack
+def server(broker, tmp_path):
+    with Dashboard(broker, tmp_path) as dashboard:
+        yield dashboard
 
 
 @pytest.fixture
-def page(browser, broker, server):
-    """Fails its test on a script error, a dialog, a breach of the content policy or a request elsewhere."""
-    settings = Settings(
-        broker.url, listen="127.0.0.1:0", login=Login("operator", "open sesame"), buttons=True
-    )
-    address, problems = server.enter_context(serving(settings)), []
-    login = {"username": "operator", "password": "open sesame"}
-    with browser.new_context(http_credentials=login, timezone_id="Asia/Taipei") as context:
-        page = context.new_page()
-        page.on("pageerror", problems.append)
-        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda line: "Failed to load" in line.text or problems.append(line.text))
-        page.on(
-            "request", lambda asked: asked.url.startswith((address, "data:")) or problems.append(asked.url)
-        )
-        page.goto(address)
+def page(browser, server):
+    with opened(browser, server.address) as page:
         expect(page.locator("#pulse")).to_contain_text("Live")
         yield page
-    assert problems == []
 
 
 @pytest.fixture
@@ -60,9 +58,20 @@ def fleet(broker, page):
         yield fleet
 
 
-def fits_a_phone(page):
-    page.set_viewport_size({"width": 360, "height": 700})
-    return page.evaluate("document.documentElement.scrollWidth") <= 360
+@pytest.fixture
+def publish(broker):
+    client = broker.listen("unused").client
+
+    def publish(*messages, **changes):
+        for topic, payload in messages:
+            full_topic = f"edgeguard/{payload['device']}/{topic}"
+            client.publish(full_topic, json.dumps(payload | changes), 1, topic == "status").wait_for_publish()
+
+    return publish
+
+
+def row(page, name):
+    return page.locator(f"a.row[data-key='{name}']")
 
 
 def test_a_fault_rises_to_the_top_and_its_device_shows_the_evidence(page, fleet):
@@ -75,47 +84,186 @@ def test_a_fault_rises_to_the_top_and_its_device_shows_the_evidence(page, fleet)
     expect(page.locator(".coverage figcaption")).to_contain_text("lighter model")
     page.locator(".event summary").first.click()
     fleet.set_fault("sim-03", "leak")
-    expect(page.locator(".plots")).to_contain_text("forecast: 2.5 GB in 12 min")
+    expect(page.locator(".plots")).to_contain_text("forecast: 2.5 GB in 11 min")
     expect(page.locator(".event[open]")).to_contain_text("84 ms")  # still open, below newer events
     latency = page.locator("figure", has_text="Latency")
     expect(latency).to_contain_text("limit 60 ms")
     expect(latency.locator(".mark")).to_have_count(2)
     assert "L" in latency.locator(".plot .main").get_attribute("d")
 
+    latency.hover()
+    expect(latency.locator(".readout")).to_contain_text(re.compile(r"P95 [\d.]+ ms"))
+
     page.get_by_text("CSV for a shift").click()
-    with page.expect_download() as download:
+    with page.expect_download() as download, page.expect_request("**/coverage.csv*") as asked:
         page.get_by_text("Download CSV").click()
     rows = list(csv.DictReader(download.value.path().read_text(encoding="utf-8-sig").splitlines()))
     assert "lighter_model" in {row["verdict"] for row in rows}
     began = datetime.fromisoformat(rows[0]["from"]).replace(tzinfo=ZoneInfo("Asia/Taipei"))
     assert time.time() - began.timestamp() == pytest.approx(8 * 3600, abs=600)
+    # An end that the reader did not choose is the moment of the download, however old the page is.
+    assert "until_s" not in asked.value.url and int(rows[-1]["frames_inspected"]) > 0
     assert fits_a_phone(page)
 
 
-def test_a_command_round_trips_and_a_snapshot_has_its_boxes(page, fleet, broker):
-    commands = broker.listen("edgeguard/+/commands")
+def test_only_the_buttons_that_apply_are_offered_and_a_hold_shows_how_it_ends(
+    page, fleet, broker, monkeypatch
+):
+    commands, buttons = broker.listen("edgeguard/+/commands"), page.locator(".commands button")
+    usual = ["Change product", "Show the camera's picture", "The line has stopped", "Start maintenance"]
     page.get_by_text("sim-02").click()
-    page.get_by_role("button", name="Restart worker").click()
+    expect(buttons).to_have_text([*usual, "Keep one model", "Restart the model"])
+    page.get_by_role("button", name="Restart the model").click()
     page.get_by_role("button", name="Cancel").click()
-    page.get_by_role("button", name="Hold model").click()
-    page.locator("select[name=model]").select_option("light")
-    page.get_by_role("button", name="Send").click()
-    expect(page.locator(".outcome .ok")).to_contain_text("carried out hold_model")
+    press(page, "Keep one model", model="light", for_="240m")
+    expect(page.locator(".declared")).to_contain_text(
+        re.compile(r"model light\. It ends at .*, in (4 h|3 h 59)")
+    )
     expect(page.locator(".facts")).to_contain_text("light (2 of 2)")
-    sent = [(each["action"], each["model"], each["for"]) for each in commands.messages("commands")]
-    assert sent == [("hold_model", "light", "30m")]
+    expect(buttons).to_have_text(["Let edgeguard choose the model", *usual, "Restart the model"])
+    sent = [each for each in commands.messages("commands") if each["action"] != "picture"]
+    assert [(each["action"], each["model"], each["for"]) for each in sent] == [
+        ("hold_model", "light", "240m")
+    ]
 
-    page.get_by_role("button", name="Snapshot").click()
-    expect(page.locator(".snapshot")).to_contain_text("scratch 0.91")
-    picture, box = (page.locator(f".snapshot {part}").bounding_box() for part in ("image", "rect"))
-    assert (box["x"] - picture["x"]) / picture["width"] == pytest.approx(530 / 1280, abs=0.015)
+    press(page, "Start maintenance")
+    expect(page.locator(".declared")).to_contain_text("The line is in maintenance. It ends at")
+    expect(page.get_by_role("button", name="Start maintenance")).to_have_count(0)
+    press(page, "End maintenance")
+    expect(page.locator(".declared")).to_have_count(0)
+    press(page, "Change product", product="wafer-200")
+    expect(page.locator(".head .product")).to_contain_text("wafer-200")
+
+    at_the_edge = {"label": "a long scratch", "score": 0.91, "box": [1200, 0, 1280, 90]}
+    picture = fleet_records.picture(1, None) | {"detections": [at_the_edge]}
+    monkeypatch.setattr("edgeguard_sim.fleet_device.picture", lambda *_: picture)
+    page.get_by_role("button", name="Show the camera's picture").click()
+    expect(page.locator(".outcome .snapshot")).to_contain_text("a long scratch 0.91")
+    image, box, label = (
+        page.locator(f".outcome {each}").bounding_box() for each in ("image", "rect", "text")
+    )
+    assert (box["x"] - image["x"]) / image["width"] == pytest.approx(1200 / 1280, abs=0.015)
+    assert label["x"] + label["width"] <= image["x"] + image["width"] and label["y"] >= image["y"]
+    fleet.set_fault("sim-02", "offline")
+    expect(buttons).to_have_count(0)
+
+
+def test_no_restart_makes_a_dead_line_healthy_or_hides_an_alarm(page, publish, broker, server, monkeypatch):
+    monkeypatch.setattr(presence, "_SILENT_AFTER_AT_LEAST_S", 0.5)
+    dead, slow, alarmed = (SimulatedDevice(name) for name in ("dead", "slow", "alarmed"))
+    dead.metrics_every_s, slow.metrics_every_s, alarmed.metrics_every_s = 0.2, 60, 60
+    alarm = alarmed.change("alarm", time.time() - 9000)[-1]
+    alarm[1].update(state="idle", reason="line_stopped", message="The line was declared stopped.")
+    statuses = [dead.status(0), slow.status(0), alarm]
+    publish(*statuses)
+    expect(row(page, "dead")).to_contain_text("Silent")
+    expect(row(page, "slow")).to_contain_text("Healthy")  # It has sent no metrics yet.
+    expect(row(page, "alarmed")).to_contain_text(re.compile("Alarmfor 2 h 30 min.*over the alarm level"))
+
+    said = record_texts(page, "a.row[data-key='dead']")
+    server.close()
+    expect(page.get_by_role("alert")).to_contain_text("The dashboard does not answer")
+    server.start()
+    expect(page.get_by_role("alert")).to_be_empty()
+    expect(row(page, "slow")).to_contain_text("Not heard yet")
+    expect(row(page, "alarmed")).to_contain_text("over the alarm level")
+    publish(*slow.step(time.time(), 60), *alarmed.change(None, time.time()))
+    expect(page.locator("a.row.healthy .name")).to_have_text(["alarmed", "slow"])
+
+    broker.kill()
+    expect(page.get_by_role("alert")).to_contain_text("Not live. The")
+    expect(page.locator("main")).to_have_css("filter", "grayscale(1)")
+    broker.start()
+    expect(page.get_by_role("alert")).to_be_empty()
+    expect(page.locator("a.row.healthy")).to_have_count(0)
+    assert "Silent" in said() and "Healthy" not in said()
+
+
+def test_a_delayed_event_shows_when_it_happened_and_a_switch_keeps_its_reason(page, publish):
+    device, behind_s = SimulatedDevice("a"), 86_400 * 365
+    device_now_s = time.time() - behind_s
+    switch, status = device.change("slow", device_now_s - 9000)
+    outcome = device.event(device_now_s - 8990, "action_outcome", "info", "It helped.", {})
+    publish(status, *device.step(device_now_s, 5), switch, outcome, clock_synced=False)
+    reason = "2 h 30 min ago: Switched from heavy to light because P95 was 84 ms. It helped."
+    expect(row(page, "a")).to_contain_text(reason)
+    row(page, "a").click()
+    then = datetime.fromtimestamp(device_now_s + behind_s - 9000, ZoneInfo("Asia/Taipei"))
+    minutes = "|".join(f":{(then.minute + later) % 60:02}" for later in (0, 1))
+    expect(page.locator(".event time").last).to_contain_text(re.compile(rf"(^|, )\d\d({minutes})"))
+
+
+def test_the_list_stays_under_the_pointer_and_the_keyboard_and_is_found_again(page, publish, server):
+    devices = {name: SimulatedDevice(name) for name in (f"line-{number:02}" for number in range(16))}
+    publish(*(device.status(0) for device in devices.values()), metrics_every_s=600)
+    names = page.locator(".name")
+    row(page, "line-05").focus()
+    for name, fault in (("line-05", "camera_lost"), ("line-09", "offline"), ("line-02", "alarm")):
+        publish(*devices[name].change(fault, time.time()), metrics_every_s=600)
+        expect(names.first).to_have_text(name)  # The newest trouble comes first, whatever its kind.
+    expect(row(page, "line-05")).to_be_focused()
+
+    row(page, "line-04").hover()
+    aimed_at, cause = row(page, "line-04").bounding_box(), "A long story. " * 20 + "The cause is at its end."
+    publish(*devices["line-01"].change("camera_lost", time.time()), message=cause, metrics_every_s=600)
+    expect(row(page, "line-01")).to_contain_text("Not inspecting")
+    assert row(page, "line-04").bounding_box() == aimed_at
+    page.locator("h1").hover()
+    expect(names.first).to_have_text("line-01")
+    assert fits_a_phone(page)
+    assert row(page, "line-01").evaluate(
+        "row => [row, ...row.querySelectorAll('p')].every(each => each.scrollHeight <= each.clientHeight + 1)"
+    )
+
+    page.get_by_role("button", name="12 healthy").click()
+    page.get_by_role("searchbox").fill("line-1")
+    expect(names).to_have_text([f"line-{number}" for number in range(10, 16)])
+    page.set_viewport_size({"width": 360, "height": 400})
+    row(page, "line-15").scroll_into_view_if_needed()
+    scrolled = page.evaluate("scrollY")
+    for go_back in (page.go_back, page.get_by_text("All lines").click):
+        row(page, "line-15").click()
+        expect(page.locator("h1")).to_have_text("line-15")
+        go_back()
+        expect(row(page, "line-15")).to_be_focused()
+        expect(page.get_by_role("searchbox")).to_have_value("line-1")
+        assert (names.count(), page.evaluate("scrollY")) == (6, scrolled) and scrolled > 0
+
+    for _ in range(WRONG_LOGINS_A_MINUTE):
+        assert ask(server.address, "/", logged_in("wrong"))[0] == 401
+    assert ask(server.address, "/", logged_in(LOGIN["password"]))[0] == 429
+    page.goto(f"{server.address}#device=retired")
+    expect(page.locator("h1")).to_have_text("No line is called retired")
+    expect(page.get_by_role("alert")).to_be_empty()
+
+
+def test_the_page_and_a_devices_sentences_follow_the_readers_language(browser, server, publish):
+    device, sentence = SimulatedDevice("a"), say("dashboard.last_said", message=say("dashboard.silent"))
+    topic, status = device.change("slow", time.time())[-1]
+    coded = {"message": sentence, "sentence": sentence.as_data(), "notes": [], "metrics_every_s": 600}
+    held = {"held": True, "held_until_ts": iso_utc(time.time() + 9000)}
+    device.records.reject(time.time(), "deadline")
+    with opened(browser, server.address, locale="zh-CN") as page:
+        expect(page.locator("#pulse")).to_contain_text("实时 ")
+        publish((topic, status | coded | held), *device.step(time.time(), 5), *device.count(time.time(), 1))
+        expect(row(page, "a")).to_contain_text("它最后报告：已收不到它的读数。")
+        words = set(page.evaluate(LATIN_WORDS))
+        row(page, "a").click()
+        expect(page.locator(".plots")).to_contain_text("延迟")
+        expect(page.locator("footer")).to_contain_text("语言模型")
+        words |= set(page.evaluate(LATIN_WORDS))
+        assert words - {"edgeguard", "CSV", "GPU", "GB", "MB", "ms"} == {"top", "light"}  # The user's names.
+        page.get_by_role("button", name="English").click()
+        expect(page.locator(".why")).to_have_text("It last said: Its readings have stopped coming.")
 
 
 def test_markup_and_rubbish_stay_text(page, broker):
     client, device = broker.listen("unused").client, SimulatedDevice(MARKUP)
     words = dict.fromkeys(("message", "model", "product"), MARKUP + "W" * 300)
-    lists = {key: [MARKUP] for key in ("anomalies", "notes", "models")}
+    lists = {key: [MARKUP, "b"] for key in ("anomalies", "notes", "models")}
+    reject = {"id": MARKUP, "ts": iso_utc(0), "part_id": MARKUP, "verdict": "fail", "labels": [MARKUP]}
     for topic, payload in [
+        ("counts", device.count(0, 0)[0][1] | {"shift": MARKUP, "labels": {MARKUP: 1}, "rejects": [reject]}),
         ("status", device.status(0)[1] | words | lists | {"commands": [MARKUP, "constructor", "hold_model"]}),
         *device.step(0, 5),
         device.event(time.time(), "model_switched", "warning", MARKUP, {MARKUP: {"__proto__": [MARKUP]}}),
@@ -130,8 +278,9 @@ def test_markup_and_rubbish_stay_text(page, broker):
     page.locator("a.row").last.click()
     expect(page.locator("h1")).to_have_text(MARKUP)
     expect(page.locator(".event")).to_contain_text(MARKUP)
-    expect(page.locator(".head")).to_contain_text("1 of its messages could not be read")
-    page.get_by_role("button", name="Hold model").click()
+    expect(page.locator(".card")).to_contain_text(MARKUP)
+    expect(page.locator(".notes")).to_contain_text("could not be read: 1")
+    page.get_by_role("button", name="Keep one model").click()
     expect(page.locator("select[name=model]")).to_have_value(MARKUP)
     assert page.locator("main img, main script").count() == 0
     assert fits_a_phone(page)
@@ -139,16 +288,3 @@ def test_markup_and_rubbish_stay_text(page, broker):
     page.get_by_text("rubbish").click()
     expect(page.locator(".head")).to_contain_text("Its last status could not be read.")
     expect(page.locator(".plots")).to_contain_text("No readings")
-
-
-def test_stale_readings_a_lost_broker_and_a_lost_dashboard_all_show(page, fleet, broker, server):
-    expect(page.locator(".stale")).to_have_count(0)
-    fleet.set_fault("sim-01", "offline")
-    expect(page.locator(".offline .p95")).to_have_css("text-decoration-line", "line-through")
-    broker.kill()
-    expect(page.get_by_role("alert")).to_contain_text("Not live: the broker")
-    expect(page.locator("main")).to_have_css("filter", "grayscale(1)")
-    broker.start()
-    expect(page.get_by_role("alert")).to_be_empty()
-    server.close()
-    expect(page.get_by_role("alert")).to_contain_text("the dashboard does not answer")

@@ -1,40 +1,24 @@
 """The dashboard over HTTP, on a real Mosquitto."""
 
-import base64
 import json
 import ssl
 import subprocess
 import time
 from contextlib import closing, contextmanager
-from http.client import HTTPConnection, HTTPSConnection
-from urllib.parse import urlsplit
 
 import pytest
 
-from edgeguard.dashboard import web
+from edgeguard.dashboard import lookups
 from edgeguard.dashboard.guard import WRONG_LOGINS_A_MINUTE
 from edgeguard.dashboard.server import serving, serving_read_only
 from edgeguard.dashboard.settings import Certificate, Login, Settings
 from edgeguard.errors import UserError
-from edgeguard_sim.fleet import SimulatedDevice, SimulatedFleet
+from edgeguard_sim.fleet import SimulatedFleet
+from edgeguard_sim.fleet_device import SimulatedDevice
 from support.broker import Broker, strict_json
 from support.device import EDGEGUARD, edgeguard, environment
+from support.http import LOGIN, ask, logged_in
 from support.waiting import need, wait_for
-
-LOGIN = Login("operator", "correct hörse")
-
-
-def logged_in(password=LOGIN.password):
-    return {"Authorization": f"Basic {base64.b64encode(f'operator:{password}'.encode()).decode()}"}
-
-
-def ask(address, path, headers=None, body=None, tls=None):
-    host = urlsplit(address).netloc
-    with closing(HTTPSConnection(host, context=tls) if tls else HTTPConnection(host)) as connection:
-        headers = {"Content-Type": "application/json", **(logged_in() if headers is None else headers)}
-        connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
 
 
 def get(address, path="/api/fleet", **options):
@@ -61,10 +45,16 @@ def test_a_real_device_and_simulated_ones_show_side_by_side(broker, device):
         def past():
             return get(address, "/api/past?name=line1")
 
-        wait_for(lambda: any(each["inspected"] for each in past().get("coverage", [])), "coverage")
+        wait_for(
+            lambda: any(each["inspected"] for one in past().get("coverage", []) for each in one["periods"]),
+            "coverage",
+        )
         detail = get(address, "/api/device?name=line1")
-        assert (detail["model"], detail["unreadable_messages"]) == ("heavy", 0)
-        assert detail["latency_p95_ms"] > 0
+        assert (detail["status"]["model"], detail["unreadable_messages"]) == ("heavy", 0)
+        assert (
+            wait_for(lambda: (get(address, "/api/device?name=line1")["metrics"] or {}).get("latency_p95_ms"))
+            > 0
+        )
         device.stop()
         wait_for(lambda: past()["events"][0]["kind"] == "stopped")
         wait_for(lambda: get(address, "/api/device?name=line1")["condition"] == "offline")
@@ -73,12 +63,14 @@ def test_a_real_device_and_simulated_ones_show_side_by_side(broker, device):
         assert ask(address, "/api/command?name=sim-01", body={"action": "restart_worker"})[0] == 403
 
 
-def test_it_subscribes_to_no_results(tmp_path):
+def test_it_subscribes_to_no_results_and_no_parts(tmp_path):
     log = tmp_path / "broker.log"
     logging = f"allow_anonymous true\nlog_type subscribe\nlog_dest file {log}"
     with closing(Broker(tmp_path, logging).start()) as broker, dashboard(broker, prefix="fab/1"):
         topics = {line.split()[-1] for line in log.read_text().splitlines()}
-    assert topics == {f"fab/1/+/{topic}" for topic in ("status", "metrics", "events", "replies")}
+    assert topics == {
+        f"fab/1/+/{topic}" for topic in ("status", "metrics", "counts", "ledger", "events", "replies")
+    }
 
 
 def test_events_sent_during_its_restart_are_not_lost(broker, tmp_path):
@@ -118,7 +110,7 @@ def test_the_login_covers_everything_and_guessing_is_slow(broker):
 
 
 def test_bad_requests_are_explained_and_reach_no_device(broker, monkeypatch):
-    monkeypatch.setattr(web, "_REPLY_WITHIN_S", 0.2)
+    monkeypatch.setattr(lookups, "REPLY_WITHIN_S", 0.2)
     commands, path = broker.listen("edgeguard/+/commands"), "/api/command?name=a"
     with dashboard(broker, login=LOGIN, buttons=True) as address:
         announce(commands.client, address)
@@ -130,6 +122,11 @@ def test_bad_requests_are_explained_and_reach_no_device(broker, monkeypatch):
         assert ask(address, path, logged_in() | {"Content-Type": "text/plain"}, good)[0] == 400
         assert ask(address, path, logged_in() | {"Origin": "http://other.example"}, good)[0] == 403
         assert ask(address, "/api/command?name=%23", body=good)[0] == 404
+        client, status = commands.client, SimulatedDevice("b").status(0)[1] | {"commands": []}
+        client.publish("edgeguard/b/status", json.dumps(status))
+        wait_for(lambda: get(address, "/api/device?name=b"))
+        for lookup in ("picture?record=1&camera=top", "part?part_id=1"):
+            assert "mqtt.commands" in ask(address, f"/api/{lookup}&name=b")[1]
         assert ask(address, path, body=good)[0] == 504  # sent, but nobody answers
         assert commands.wait("commands", **good).keys() == {*good, "id", "ts"}
         assert len(commands.heard) == 1

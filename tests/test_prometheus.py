@@ -23,7 +23,7 @@ from edgeguard.reporting.prometheus import MAX_MODELS, MAX_SCRAPERS, Exporter
 from edgeguard.reporting.prometheus_sink import PrometheusSink
 from edgeguard.reporting.results import FrameRecord, Inspection, RunIdentity
 from edgeguard.station.rules import Verdict
-from edgeguard_sim.fleet import SimulatedDevice
+from edgeguard_sim.fleet_device import SimulatedDevice
 from support.configs import SMALLEST
 from support.waiting import free_port, is_listening, need, wait_for
 

@@ -1,221 +1,166 @@
-"""One device, as the dashboard has heard it."""
+"""One device, as the dashboard has heard it, and the condition that follows from that."""
 
-import math
-import struct
-import time
-from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from edgeguard.dashboard import coverage
-from edgeguard.dashboard.coverage import Span
-from edgeguard.dashboard.inbound import Event, Metrics, Status
+from edgeguard.dashboard.clock import DeviceClock, Now
+from edgeguard.dashboard.inbound import Alarm, Event, Metrics, Status, Text
+from edgeguard.dashboard.ledger import LedgerCopy, Place
+from edgeguard.dashboard.presence import Absence, Presence
+from edgeguard.dashboard.readings import Minute, Readings
+from edgeguard.dashboard.shift import Shift
 
-# Worst first.
 Condition = Literal[
-    "not_inspecting", "offline", "silent", "unreadable", "degraded", "warning", "starting", "idle", "healthy"
+    "not_inspecting",
+    "offline",
+    "silent",
+    "unreadable",
+    "alarm",
+    "degraded",
+    "warning",
+    "unheard",
+    "starting",
+    "idle",
+    "healthy",
 ]
-RANKS = {condition: rank for rank, condition in enumerate(get_args(Condition))}
-
-# Each plotted value, and which end of it stands for a whole minute: the worse one.
-SERIES: dict[str, Callable[[float, float], float]] = {
-    "latency_p50_ms": max,
-    "latency_p95_ms": max,
-    "latency_p99_ms": max,
-    "captured_fps": min,
-    "inspected_fps": min,
-    "rss_bytes": max,
-    "gpu_percent": max,
-}
 ACTION_KINDS = {
     "model_switched",
     "worker_restarted",
-    "action_outcome",
     "action_failed",
     "camera_restored",
     "config_applied",
     "config_rolled_back",
+    "product_selected",
 }
-RECENT_S = 900
-_PACKED_SAMPLE = struct.Struct(f"<d{len(SERIES)}f")  # a fifth of a tuple's size
-_SHORTEST_STEP_S, _LONGEST_STEP_S = 0.5, 600.0
-# Longer than it takes to notice a frozen broker, which would otherwise look like a silent fleet.
-_STALE_AFTER_AT_LEAST_S = 15.0
-_ALARM_SHOWS_FOR_S = 900.0
-_ACTION_SHOWS_FOR_S = 3600.0  # or for as long as the line is degraded by it
-
-Sample = list[float | None]  # the time, then SERIES
+# The first release does not say when an alarm ends, so its alarms show for this long.
+_UNLISTED_ALARM_SHOWS_FOR_S = 900.0
 
 
-class Now(NamedTuple):
-    monotonic_s: float
+class Remark(Text):
     unix_s: float
-
-    @classmethod
-    def read(cls) -> "Now":
-        return cls(time.monotonic(), time.time())
-
-
-class Remark(BaseModel):
-    unix_s: float
-    message: str
+    is_critical: bool = False
+    outcome: Text | None = None
 
 
 class Known(BaseModel):
     """The part that outlives the dashboard, so that a dead device does not drop off the page."""
 
     first_heard_unix_s: float = 0.0
-    status: Status | None = None
+    status: Status | None = None  # The last that the device itself sent: a will does not replace it.
     since_unix_s: float | None = None
+    anomaly_unix_s: float | None = None
     action: Remark | None = None
     alarm: Remark | None = None
-    step_s: float = 0.0  # between its metrics messages, at most
-
-
-@dataclass
-class Minute:
-    device: str
-    opened_s: float
-    worst: Sample | None = None
-    spans: list[Span] = field(default_factory=list)
+    step_s: float = 0.0  # The longest time between two of its metrics messages.
+    absence: Absence = Field(default_factory=Absence)
+    clock: DeviceClock = Field(default_factory=DeviceClock)
 
 
 class Device:
-    def __init__(self, name: str, known: Known, now: Now, keep: Callable[[Minute], None]) -> None:
-        self.name, self.known, self._keep = name, known, keep
+    def __init__(
+        self,
+        name: str,
+        known: Known,
+        place: Place | None,
+        now: Now,
+        keep: Callable[[Minute], None],
+        *,
+        connected: bool,
+    ) -> None:
+        self.name, self.known = name, known
+        self.presence = Presence(known.absence, now, connected=connected)
+        self.presence.step_s = known.step_s
+        self.readings, self.shift, self.ledger = Readings(name, now, keep), Shift(), LedgerCopy(place)
         self.metrics: Metrics | None = None
+        self.metrics_s = self.status_s = self.any_message_s = now.monotonic_s
         self.unreadable_messages = 0
         self.status_is_unreadable = False
-        self.minute = Minute(name, now.unix_s)
-        self.heard_s = now.monotonic_s
-        self._metrics_s = self._expected_from_s = now.monotonic_s
-        self._recent: deque[bytes] = deque()
-        self._counted: tuple[Now, Metrics] | None = None
-        self._blind: str | None = None
-        self._stopped_s: float | None = None
-
-    @property
-    def stale_after_s(self) -> float:
-        return max(_STALE_AFTER_AT_LEAST_S, 3 * self.known.step_s)
 
     def hear_status(self, status: Status, now: Now, *, retained: bool) -> None:
-        before = self.known.status
-        if retained and status != before:
-            self.known.since_unix_s = None  # a will's `ts` is the time of connecting, so it cannot tell
-        elif before is None or before.state != status.state:
-            self.known.since_unix_s = now.unix_s
-        if before is None or before.state == "offline":
-            self._expected_from_s = now.monotonic_s
-        self.pass_time(now, connected=True)
-        self._stopped_s = now.unix_s if (status.state, status.reason) == ("offline", "stopped") else None
-        self.known.status, self.status_is_unreadable = status, False
-        self._blind = self._blind or coverage.blindness(status)
+        known, before = self.known, self.known.status
+        self.status_is_unreadable, self.status_s = False, now.monotonic_s
+        self.readings.hear_status(status, now)
+        if (status.state, status.reason) == ("offline", "connection_lost"):
+            self.presence.hear_will(now, retained=retained)
+            known.status = before or status
+            return
+        self._note_changes(before, status, now, retained=retained)
+        known.status, known.clock.is_synced = status, status.clock_synced
+        known.step_s = self.presence.step_s = status.metrics_every_s or known.step_s
+        # A device whose loop is stuck may still reconnect, and repeat its last status.
+        is_repeat = status == before and self.presence.silent_since_s(now) is not None
+        if not retained and not is_repeat:
+            self.presence.hear(now)
+        elif status != before:
+            self.presence.forget_will()
 
-    def hear_metrics(self, metrics: Metrics, now: Now) -> None:
-        self.metrics, self.known.step_s = metrics, min(metrics.window_s, _LONGEST_STEP_S)
-        self._metrics_s = self._expected_from_s = now.monotonic_s
-        status = self.known.status
-        if self._counted is not None:
-            then, before = self._counted
-            step_s = now.monotonic_s - then.monotonic_s
-            if step_s < _SHORTEST_STEP_S:
-                return
-            self._roll_minute(now)
-            if step_s <= self.stale_after_s:
-                span = coverage.span_between((then.unix_s, now.unix_s), before, metrics, status, self._blind)
-                if span is not None:
-                    coverage.extend(self.minute.spans, span)
-        self._counted = (now, metrics)
-        self._blind = coverage.blindness(status) if status else None
-        self._add_sample(metrics, now)
+    def hear_metrics(self, metrics: Metrics, now: Now) -> bool:
+        """Whether there is something new to store."""
+        known, step_s = self.known, self.known.step_s
+        self.metrics, self.metrics_s = metrics, now.monotonic_s
+        if known.status is None or known.status.metrics_every_s is None:
+            known.step_s = self.presence.step_s = metrics.window_s or 1.0
+        known.clock.compare(metrics, now)
+        self.readings.hear_metrics(metrics, known.status, now, self.presence.silent_after_s)
+        return self.presence.hear(now) or known.step_s != step_s
 
     def hear_event(self, event: Event, unix_s: float) -> None:
+        remark = Remark(unix_s=unix_s, message=event.message, sentence=event.sentence)
         if event.kind in ACTION_KINDS:
-            self.known.action = Remark(unix_s=unix_s, message=event.message)
+            self.known.action = remark
+        elif event.kind == "action_outcome" and self.known.action is not None:
+            self.known.action.outcome = event.text
         elif event.kind == "alarm":
-            self.known.alarm = Remark(unix_s=unix_s, message=event.message)
+            remark.is_critical, self.known.alarm = event.severity == "critical", remark
 
-    def pass_time(self, now: Now, *, connected: bool) -> None:
-        self._roll_minute(now)
-        if not connected:
-            self._stopped_s, self._expected_from_s = None, now.monotonic_s
-        elif self._stopped_s is not None and now.unix_s - self._stopped_s >= _SHORTEST_STEP_S:
-            coverage.extend(self.minute.spans, Span(self._stopped_s, now.unix_s, "blind", "service_down"))
-            self._stopped_s = now.unix_s
+    def alarms(self, now: Now) -> list[Alarm]:
+        """Those that stand, with their times by the dashboard's clock."""
+        status, last = self.known.status, self.known.alarm
+        if status is not None and status.alarms is not None:
+            local = self.known.clock.local
+            return [each.model_copy(update={"since_ts": local(each.since_ts)}) for each in status.alarms]
+        if last is None or now.unix_s - last.unix_s >= _UNLISTED_ALARM_SHOWS_FOR_S:
+            return []
+        severity: Literal["critical", "warning"] = "critical" if last.is_critical else "warning"
+        return [Alarm(message=last.message, sentence=last.sentence, severity=severity, since_ts=last.unix_s)]
 
-    def covered_until_s(self, now: Now) -> float:
-        """The seconds since the last message are not yet a gap."""
-        reached_s = max(self._counted[0].unix_s if self._counted else 0.0, self._stopped_s or 0.0)
-        return reached_s if 0 <= now.unix_s - reached_s < self.stale_after_s else now.unix_s
-
-    def recent_samples(self) -> list[Sample]:
-        unpacked = map(_PACKED_SAMPLE.unpack, self._recent)
-        return [[None if math.isnan(value) else round(value, 2) for value in each] for each in unpacked]
-
-    def condition(self, now: Now) -> Condition:
-        status = self.known.status
+    def condition(self, now: Now) -> tuple[Condition, float | None]:
+        """And since when, if that is known."""
+        known, status = self.known, self.known.status
         if status is None or self.status_is_unreadable:
-            return "unreadable"
-        if status.state in ("offline", "not_inspecting"):
-            return status.state
-        if now.monotonic_s - self._expected_from_s > self.stale_after_s:
-            return "silent"
-        if status.state == "healthy" and (status.anomalies or self._alarm(now)):
-            return "warning"
-        return status.state
+            return "unreadable", None
+        since_s = known.since_unix_s or known.clock.local(status.since_ts)
+        if status.state == "offline":
+            return "offline", since_s or known.absence.will_since_s
+        if self.presence.is_lost(now):
+            return "offline", known.absence.will_since_s
+        if (silent_since_s := self.presence.silent_since_s(now)) is not None:
+            return "silent", silent_since_s
+        if status.state == "not_inspecting":
+            return "not_inspecting", since_s
+        alarms = self.alarms(now)
+        if critical := [each.since_ts for each in alarms if each.severity == "critical"]:
+            return "alarm", _latest(critical)
+        if status.state == "degraded":
+            return "degraded", since_s
+        if alarms or (status.anomalies and status.state == "healthy"):
+            return "warning", _latest([known.anomaly_unix_s, *(each.since_ts for each in alarms)])
+        return (status.state, since_s) if self.presence.is_heard else ("unheard", None)
 
-    def row(self, now: Now) -> dict[str, Any]:
-        condition, status, metrics = self.condition(now), self.known.status, self.metrics
-        age_s = now.monotonic_s - self._metrics_s if metrics else None
-        action = self.known.action
-        shows_action = action is not None and (
-            condition == "degraded" or now.unix_s - action.unix_s < _ACTION_SHOWS_FOR_S
-        )
-        return {
-            "name": self.name,
-            "condition": condition,
-            "reasons": self._reasons(condition, now),
-            "since_s": None if condition in ("silent", "unreadable", "warning") else self.known.since_unix_s,
-            "action": action.model_dump() if action and shows_action else None,
-            "model": status.model if status else None,
-            "latency_p95_ms": metrics.latency_p95_ms if metrics else None,
-            "latency_limit_ms": metrics.latency_limit_ms if metrics else None,
-            "inspected_fps": metrics.inspected_fps if metrics else None,
-            "metrics_age_s": None if age_s is None else round(age_s, 1),
-            "stale": age_s is None or age_s > self.stale_after_s or condition == "offline",
-        }
+    def _note_changes(self, before: Status | None, status: Status, now: Now, *, retained: bool) -> None:
+        known, is_seen_live = self.known, self.presence.is_heard and not retained
+        is_same = before is not None and (before.state, before.run_id) == (status.state, status.run_id)
+        if status.since_ts is not None and not is_seen_live:
+            known.since_unix_s = None  # The device knows what happened while the dashboard did not hear it.
+        elif not is_same:
+            known.since_unix_s = None if retained else now.unix_s
+        if not status.anomalies:
+            known.anomaly_unix_s = None
+        elif not retained and len(status.anomalies) > (len(before.anomalies) if before else 0):
+            known.anomaly_unix_s = now.unix_s
 
-    def _reasons(self, condition: Condition, now: Now) -> list[str]:
-        status = self.known.status
-        if self.status_is_unreadable:
-            return ["Its last status could not be read."]
-        if status is None:
-            return ["No status has come from it."]
-        if condition == "silent":
-            return ["Its readings have stopped coming.", f"It last said: {status.message}"]
-        warnings = [*self._alarm(now), *status.anomalies]
-        return warnings if condition == "warning" else [status.message, *warnings]
 
-    def _alarm(self, now: Now) -> list[str]:
-        alarm = self.known.alarm
-        return [alarm.message] if alarm and now.unix_s - alarm.unix_s < _ALARM_SHOWS_FOR_S else []
-
-    def _roll_minute(self, now: Now) -> None:
-        if now.unix_s // 60 != self.minute.opened_s // 60:
-            self._keep(self.minute)
-            self.minute = Minute(self.name, now.unix_s)
-
-    def _add_sample(self, metrics: Metrics, now: Now) -> None:
-        values: Sample = [getattr(metrics, name) for name in SERIES]
-        self._recent.append(_PACKED_SAMPLE.pack(now.unix_s, *(math.nan if v is None else v for v in values)))
-        while abs(now.unix_s - _PACKED_SAMPLE.unpack(self._recent[0])[0]) > RECENT_S:
-            self._recent.popleft()
-        if self.minute.worst is not None:
-            values = [
-                old if new is None else new if old is None else worse(old, new)
-                for worse, old, new in zip(SERIES.values(), self.minute.worst[1:], values, strict=True)
-            ]
-        self.minute.worst = [round(now.unix_s, 2), *values]
+def _latest(times_s: list[float | None]) -> float | None:
+    return max((each for each in times_s if each is not None), default=None)

@@ -1,35 +1,37 @@
-"""A day of readings and coverage, and recent events, in SQLite."""
+"""A day of readings and of the devices' ledgers, and recent events, in SQLite."""
 
 import json
 import logging
 import sqlite3
 import threading
-import uuid
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from edgeguard.dashboard.coverage import Span
-from edgeguard.dashboard.device import Known, Minute
+from edgeguard.dashboard.coverage import Period
+from edgeguard.dashboard.device import Known
 from edgeguard.dashboard.inbound import Event
+from edgeguard.dashboard.ledger import KEEP_S, Place, StoredSpan
+from edgeguard.dashboard.readings import Minute
 from edgeguard.errors import UserError
+from edgeguard.sentences import say
 from edgeguard.storage.database import is_damage
+from edgeguard.storage.records import Span
 
 log = logging.getLogger(__name__)
 
 FILE_NAME = "dashboard.db"
-FORMAT_VERSION = 1
-KEEP_S = 26 * 3600  # a day, and time to fetch yesterday's shift
+FORMAT_VERSION = 2
 EVENTS_A_DEVICE = 500
 _EVENTS_IN_ALL = 200_000
 _MAX_WAITING = 10_000
 
-_SCHEMA = f"""
-BEGIN;
+_VERSION_1 = """
 CREATE TABLE identity (client_id TEXT NOT NULL);
-INSERT INTO identity VALUES ('{{client_id}}');
+INSERT INTO identity VALUES ('edgeguard-dashboard-' || lower(hex(randomblob(6))));
 CREATE TABLE devices (name TEXT PRIMARY KEY, known TEXT NOT NULL);
 -- Time comes first in the key, so that a minute of the whole fleet is one append.
 CREATE TABLE minutes (
@@ -41,11 +43,23 @@ CREATE TABLE events (
     UNIQUE (device, id)
 );
 CREATE INDEX events_in_order ON events (device, position);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
-_READ_MINUTES = """
+_VERSION_2 = """
+CREATE TABLE ledgers (device TEXT PRIMARY KEY, place TEXT NOT NULL);
+CREATE TABLE spans (
+    minute INTEGER, device TEXT, ledger_id TEXT, position INTEGER, span TEXT NOT NULL,
+    PRIMARY KEY (minute, device, ledger_id, position)
+) WITHOUT ROWID;
+"""
+# The script at index N takes a database from version N to the next.
+_MIGRATIONS = (_VERSION_1, _VERSION_2)
+_EACH_MINUTE = """
 WITH RECURSIVE wanted(minute) AS (SELECT :first UNION ALL SELECT minute + 1 FROM wanted WHERE minute < :last)
+"""
+_READ_SPANS = f"""{_EACH_MINUTE}
+SELECT ledger_id, position, span FROM wanted CROSS JOIN spans USING (minute) WHERE device = :device
+"""
+_READ_MINUTES = f"""{_EACH_MINUTE}
 SELECT opened_s, worst, spans FROM wanted CROSS JOIN minutes USING (minute) WHERE device = :device
 ORDER BY opened_s
 """
@@ -64,16 +78,20 @@ class FleetHistory:
         self._lock = threading.Lock()
         self._minutes: deque[Minute] = deque(maxlen=_MAX_WAITING)
         self._events: deque[tuple[str, str, str]] = deque(maxlen=_MAX_WAITING)
+        self._pages: deque[tuple[str, str, list[StoredSpan]]] = deque(maxlen=_MAX_WAITING)
         self.client_id: str = self._database.execute("SELECT client_id FROM identity").fetchone()[0]
         self.trouble: str | None = None
 
     def add_minute(self, minute: Minute) -> None:
-        if minute.worst or minute.spans:
+        if minute.worst or minute.periods:
             self._minutes.append(minute)
 
-    def add_event(self, device: str, event: Event, unix_s: float) -> None:
-        shown = event.model_dump(include={"id", "kind", "severity", "message", "data"}) | {"unix_s": unix_s}
-        self._events.append((device, event.id, json.dumps(shown)))
+    def add_event(self, device: str, event: Event, unix_s: float, *, time_is_unsure: bool) -> None:
+        stored = event.model_dump() | {"unix_s": unix_s, "time_is_unsure": time_is_unsure}
+        self._events.append((device, event.id, _json(stored)))
+
+    def add_ledger(self, device: str, place: Place, spans: list[StoredSpan]) -> None:
+        self._pages.append((device, place.model_dump_json(), spans))
 
     def save(self, devices: Iterable[tuple[str, str | None]], now_unix_s: float) -> None:
         """`devices` are those that changed, with None for one to forget."""
@@ -84,7 +102,12 @@ class FleetHistory:
                         database.execute("DELETE FROM devices WHERE name = ?", [name])
                         if known is not None:
                             database.execute("INSERT INTO devices VALUES (?, ?)", [name, known])
-                    database.execute("DELETE FROM minutes WHERE minute < ?", [(now_unix_s - KEEP_S) // 60])
+                        else:
+                            database.execute("DELETE FROM ledgers WHERE device = ?", [name])
+                    for table in ("minutes", "spans"):
+                        database.execute(
+                            f"DELETE FROM {table} WHERE minute < ?", [(now_unix_s - KEEP_S) // 60]
+                        )
             except sqlite3.Error as error:
                 self._fail(error)
             self._flush()
@@ -97,14 +120,29 @@ class FleetHistory:
                     found[name] = Known.model_validate_json(known)
         return found
 
+    def ledger_places(self) -> dict[str, Place]:
+        with self._lock:
+            rows = self._database.execute("SELECT device, place FROM ledgers").fetchall()
+        return {device: Place.model_validate_json(place) for device, place in rows}
+
+    def spans(self, device: str, since_s: float, until_s: float) -> list[Span]:
+        """Those that end between the two times, to the minute, in the order of their starts."""
+        wanted = {"device": device, "first": int(since_s // 60), "last": int(until_s // 60)}
+        with self._lock:
+            self._flush()
+            rows = self._database.execute(_READ_SPANS, wanted).fetchall()
+        # A span that came twice is under two minutes if the correction of its device's clock changed between.
+        once = {(position, ledger_id): Span(**json.loads(span)) for ledger_id, position, span in rows}
+        return [once[key] for key in sorted(once, key=lambda key: (once[key].from_s, key))]
+
     def minutes(self, device: str, since_s: float, until_s: float) -> list[Minute]:
         wanted = {"device": device, "first": int(since_s // 60), "last": int(until_s // 60)}
         with self._lock:
             self._flush()
             rows = self._database.execute(_READ_MINUTES, wanted).fetchall()
         return [
-            Minute(device, opened_s, json.loads(worst), [Span(*span) for span in json.loads(spans)])
-            for opened_s, worst, spans in rows
+            Minute(device, opened_s, json.loads(worst), [Period(*each) for each in json.loads(periods)])
+            for opened_s, worst, periods in rows
         ]
 
     def events(self, device: str) -> list[dict[str, Any]]:
@@ -122,24 +160,34 @@ class FleetHistory:
     def _flush(self) -> None:
         minutes = [self._minutes.popleft() for _ in range(len(self._minutes))]
         events = [self._events.popleft() for _ in range(len(self._events))]
-        if not (minutes or events):
+        pages = [self._pages.popleft() for _ in range(len(self._pages))]
+        if not (minutes or events or pages):
             return
-        rows = [(m.opened_s // 60, m.device, m.opened_s, _json(m.worst), _json(m.spans)) for m in minutes]
+        rows = [(m.opened_s // 60, m.device, m.opened_s, _json(m.worst), _json(m.periods)) for m in minutes]
+        spans = [
+            (span.to_s // 60, device, ledger_id, position, _json(asdict(span)))
+            for device, _, stored in pages
+            for ledger_id, position, span in stored
+        ]
         try:
             with self._database as database:
                 database.executemany("INSERT OR REPLACE INTO minutes VALUES (?, ?, ?, ?, ?)", rows)
+                database.executemany("INSERT OR IGNORE INTO spans VALUES (?, ?, ?, ?, ?)", spans)
+                database.executemany("INSERT OR REPLACE INTO ledgers VALUES (?, ?)", [p[:2] for p in pages])
                 database.executemany("INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?)", events)
                 database.executemany(_TRIM_EVENTS, [{"device": name} for name in {e[0] for e in events}])
                 oldest = f"(SELECT max(position) FROM events) - {_EVENTS_IN_ALL}"
                 database.execute(f"DELETE FROM events WHERE position <= {oldest}")
             self.trouble = None
         except sqlite3.Error as error:
+            self._pages.extendleft(reversed(pages))  # The device will not send them again.
             self._fail(error)
 
     def _fail(self, error: sqlite3.Error) -> None:
+        trouble = say("dashboard.history_unsaved", why=str(error))
         if self.trouble is None:
-            log.warning("FleetHistory is not being saved: %s.", error)
-        self.trouble = f"FleetHistory is not being saved: {error}."
+            log.warning("%s", trouble)
+        self.trouble = trouble
 
 
 def _json(value: object) -> str:
@@ -166,8 +214,8 @@ def _open(path: Path) -> sqlite3.Connection:
         version = database.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT_VERSION:
             raise UserError(f"{path} has format {version}; this edgeguard reads {FORMAT_VERSION}")
-        if version == 0:
-            database.executescript(_SCHEMA.format(client_id=f"edgeguard-dashboard-{uuid.uuid4().hex[:12]}"))
+        for reached, script in enumerate(_MIGRATIONS[version:], version + 1):
+            database.executescript(f"BEGIN; {script} PRAGMA user_version = {reached}; COMMIT;")
         if (verdict := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(verdict)
         database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")

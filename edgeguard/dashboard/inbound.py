@@ -5,10 +5,11 @@ These are looser than `reporting.messages` on purpose: a fleet runs several vers
 
 import json
 from collections.abc import Callable
-from datetime import datetime
-from typing import Annotated, Any
+from contextlib import suppress
+from datetime import datetime, timezone
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdapter
 
 from edgeguard.events import Severity
 from edgeguard.reporting.codes import State
@@ -32,40 +33,105 @@ def _small(data: dict[str, Any]) -> dict[str, Any]:
     return data if size <= _MAX_DATA_CHARACTERS else {"left_out": f"{size} characters of evidence"}
 
 
+def _small_or_none(coded: Any) -> dict[str, Any] | None:
+    """A sentence's code only helps to translate it, so a bad one does not spoil the message."""
+    with suppress(ValueError):
+        return coded if isinstance(coded, dict) and _small(coded) is coded else None
+    return None
+
+
+def _unix_s(ts: Any) -> Any:
+    """A stored message already holds seconds."""
+    if not isinstance(ts, str):
+        return ts
+    moment = datetime.fromisoformat(ts.replace("Z", "+00:00"))
+    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+
+
+def _first(count: int) -> AfterValidator:
+    return AfterValidator(lambda items: items[:count])
+
+
+clean_sentence = _cut_to(500)
 Name = Annotated[str, AfterValidator(_cut_to(100))]
-Sentence = Annotated[str, AfterValidator(_cut_to(500))]
-Sentences = Annotated[list[Sentence], AfterValidator(lambda sentences: sentences[:8])]
-Names = Annotated[list[Name], Field(max_length=64)]
+PartId = Annotated[str, AfterValidator(_cut_to(255))]
+Sentence = Annotated[str, AfterValidator(clean_sentence)]
+Sentences = Annotated[list[Sentence], _first(8)]
+Coded = Annotated[Any, AfterValidator(_small_or_none)]
+Names = Annotated[list[Name], Field(max_length=256)]
 Amount = Annotated[float, Field(ge=0, le=1e15, allow_inf_nan=False, strict=True)]
 Count = Annotated[int, Field(ge=0, le=10**15, strict=True)]
 Coordinate = Annotated[float, Field(ge=-1e6, le=1e6, allow_inf_nan=False)]
+UnixS = Annotated[float, Field(ge=-1e9, le=1e10, allow_inf_nan=False), BeforeValidator(_unix_s)]
+
+
+class Text(BaseModel):
+    """English, with the code and data from which it can be translated."""
+
+    message: Sentence = ""
+    sentence: Coded = None
+
+    @property
+    def text(self) -> "Text":
+        return Text.model_construct(message=self.message, sentence=self.sentence)
 
 
 class Camera(BaseModel):
     state: Name
     reason: Name | None = None
+    model: Name | None = None
 
 
-class Status(BaseModel):
+class Alarm(Text):
+    severity: Severity
+    since_ts: UnixS | None = None
+
+
+class Status(Text):
     state: State
-    ts: Name | None = None
+    ts: UnixS | None = None
+    run_id: Name | None = None
     reason: Name | None = None
-    message: Sentence = ""
+    since_ts: UnixS | None = None
+    alarms: Annotated[list[Alarm], _first(32)] | None = None  # The first release does not list them.
     cameras: dict[Name, Camera] = Field({}, max_length=64)
     model: Name | None = None
     models: Names = []
     rung: Count | None = None
+    held: bool = False
+    held_until_ts: UnixS | None = None
+    maintenance_until_ts: UnixS | None = None
+    metrics_every_s: Amount | None = None
     provider: Name | None = None
     commands: Names = []
     anomalies: Sentences = []
     notes: Sentences = []
+    sentences: dict[Sentence, Coded] = {}
     product: Name | None = None
+    products: Annotated[list[Name], _first(1000)] = []
     version: Name | None = None
     clock_synced: bool | None = None
 
+    def texts(self, messages: list[str]) -> list[Text]:
+        return [Text.model_construct(message=each, sentence=self.sentences.get(each)) for each in messages]
+
+
+class PictureFigure(BaseModel):
+    value: Coordinate | None = None
+    reference: Coordinate | None = None
+    limit: Coordinate | None = None
+    upper_limit: Coordinate | None = None
+
+
+class CameraMetrics(BaseModel):
+    picture: Annotated[dict[Name, PictureFigure], Field(max_length=16)] | None = None
+
 
 class Metrics(BaseModel):
+    ts: UnixS | None = None
     run_id: Name | None = None
+    uptime_s: Annotated[Amount, Field(le=1e9)] | None = None
+    cameras: dict[Name, CameraMetrics] = Field(default_factory=dict, max_length=64)
     window_s: Amount = 0
     frames_inspected: Count
     frames_missed: Count
@@ -82,12 +148,13 @@ class Metrics(BaseModel):
     temp_c: Coordinate | None = None
 
 
-class Event(BaseModel):
+class Event(Text):
     id: Name
-    ts: datetime
+    ts: UnixS
+    run_id: Name | None = None
+    uptime_s: Amount | None = None
     kind: Name
     severity: Severity
-    message: Sentence
     clock_synced: bool | None = None
     data: Annotated[dict[str, Any], AfterValidator(_small)] = {}
 
@@ -111,15 +178,83 @@ class Snapshot(BaseModel):
     width: int = Field(ge=1, le=16_384)
     height: int = Field(ge=1, le=16_384)
     jpeg_base64: str = Field(pattern=r"^/9j/[A-Za-z0-9+/]*={0,2}$")
-    detections: Annotated[list[Box], AfterValidator(lambda boxes: boxes[:300])] | None = None
+    detections: Annotated[list[Box], _first(300)] | None = None
 
 
-class Reply(BaseModel):
+class Totals(BaseModel):
+    parts: Count
+    passed: Count
+    failed: Count
+    not_inspected: Count
+
+
+class Hour(Totals):
+    from_ts: UnixS
+
+
+class Reject(BaseModel):
+    id: Name
+    ts: UnixS
+    part_id: PartId | None = None
+    verdict: Literal["pass", "fail", "not_inspected"]
+    reason: Name | None = None
+    labels: Annotated[list[Name], _first(16)] = []
+    cameras: Names = []
+
+
+class Counts(Totals):
+    shift: Name | None = None
+    shift_from_ts: UnixS
+    labels: dict[Name, Count] = {}
+    reasons: dict[Name, Count] = {}
+    rejects: Annotated[list[Reject], _first(8)] = []
+    hours: list[Hour] = []
+
+
+class PartFrame(BaseModel):
+    result: Name
+    picture: str | None = None
+
+
+class Part(Reject):
+    product: Name | None = None
+    frames: dict[Name, PartFrame] = Field({}, max_length=64)
+
+
+class FoundParts(BaseModel):
+    parts: Annotated[list[Part], _first(20)]
+
+
+class LedgerSpan(BaseModel):
+    position: Count
+    camera: Name
+    from_s: UnixS
+    to_s: UnixS
+    inspected: dict[Name, Count]
+    missed: dict[Name, Count]
+    lighter: Count
+    blind: Name | None
+
+
+class LedgerRun(BaseModel):
+    run_id: Name
+    started_s: UnixS
+    stopped_s: UnixS | None
+
+
+class LedgerPage(BaseModel):
+    ledger_id: Name
+    after: Count
+    through: Count
+    newest: Count
+    spans: list[LedgerSpan]
+    runs: list[LedgerRun]
+
+
+class Reply(Text):
     id: Name | None
     ok: bool
-    message: Sentence = ""
     data: dict[str, Any] | None = None
 
 
-def small_data(reply: Reply) -> dict[str, Any]:
-    return _small(reply.data or {})
+Evidence: TypeAdapter[dict[str, Any]] = TypeAdapter(Annotated[dict[str, Any], AfterValidator(_small)])

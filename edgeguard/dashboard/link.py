@@ -16,16 +16,19 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
 from edgeguard.dashboard import inbound
-from edgeguard.dashboard.device import Now
+from edgeguard.dashboard.clock import Now
 from edgeguard.dashboard.fleet import Fleet
 from edgeguard.dashboard.settings import Settings
 from edgeguard.errors import UserError
 from edgeguard.reporting.messages import iso_utc
+from edgeguard.sentences import say
 
 log = logging.getLogger(__name__)
 
-# QoS 1 makes the broker hold events while the dashboard restarts. Nothing else is worth having late.
-_QOS = {"status": 0, "metrics": 0, "events": 1, "replies": 0}
+# QoS 1 makes the broker hold events while the dashboard restarts. Nothing else may use up that queue: status
+# and counts are retained, and missing pages of a ledger are asked for again. Status comes first, since
+# retained counts are taken only from a device that is known.
+_QOS = {"status": 0, "counts": 0, "metrics": 0, "ledger": 0, "events": 1, "replies": 0}
 _KEEPALIVE_S = 5
 _MAX_UNANSWERED = 16
 
@@ -62,10 +65,10 @@ class Link:
 
     @contextmanager
     def command(self, device: str, fields: Mapping[str, str]) -> Iterator[Future[inbound.Reply]]:
-        if self._fleet.broker_trouble is not None:  # paho would send it later, when nobody expects it
-            raise UserError(f"Not sent: the broker {self._fleet.broker_trouble}.")
+        if self._fleet.broker_trouble is not None:  # paho would send it later, when nobody expects it.
+            raise UserError(say("dashboard.not_sent_no_broker"))
         if len(self._unanswered) >= _MAX_UNANSWERED:
-            raise UserError("Not sent: too many commands are waiting for their replies.")
+            raise UserError(say("dashboard.not_sent_busy"))
         key = (device, str(uuid.uuid4()))
         self._unanswered[key] = Future()
         try:
@@ -75,39 +78,46 @@ class Link:
         finally:
             del self._unanswered[key]
 
+    def ask_for_ledger(self, device: str, request: Mapping[str, Any]) -> None:
+        self._client.publish(f"{self._prefix}/{device}/ledger_requests", json.dumps(request))
+
     def _on_connect(self, client: Client, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
         if reason.is_failure:
-            self._trouble(f"refused the connection: {str(reason).lower()}")
+            self._trouble(say("dashboard.broker_refused", why=str(reason).lower()))
         else:
             client.subscribe([(f"{self._prefix}/+/{topic}", qos) for topic, qos in _QOS.items()])
 
     def _on_connect_fail(self, *_: Any) -> None:
         error = sys.exc_info()[1]  # paho calls this while it handles the error, but does not pass it
         if isinstance(error, ssl.SSLCertVerificationError):
-            self._trouble(f"has a certificate that is not trusted: {error.verify_message}")
+            self._trouble(say("dashboard.broker_untrusted", why=error.verify_message))
         else:
-            self._trouble("cannot be reached")
+            self._trouble(say("dashboard.broker_unreachable"))
 
     def _on_subscribe(self, _client: Client, _data: Any, _mid: int, reasons: Any, _properties: Any) -> None:
-        if any(reason.is_failure for reason in reasons):
-            self._trouble("refused the subscription")
+        # An access list that was written for the first release may not allow the two newer topics.
+        refused = {topic for topic, reason in zip(_QOS, reasons, strict=False) if reason.is_failure}
+        if refused:
+            log.warning("The broker does not let the dashboard read: %s.", ", ".join(sorted(refused)))
+        if refused - {"counts", "ledger"}:
+            self._trouble(say("dashboard.broker_refused_subscription"))
         else:
             log.info("Connected to the broker.")
-            self._fleet.broker_trouble = None
+            self._fleet.set_broker_trouble(None, Now.read())
 
     def _on_disconnect(self, *_: Any) -> None:
         if self._fleet.broker_trouble is None:
-            self._trouble("was lost")
+            self._trouble(say("dashboard.broker_lost"))
 
     def _trouble(self, trouble: str) -> None:
         if trouble != self._fleet.broker_trouble:
-            log.warning("The broker %s.", trouble)
-        self._fleet.broker_trouble = trouble
+            log.warning("%s", trouble)
+        self._fleet.set_broker_trouble(trouble, Now.read())
 
     def _on_message(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
-        with suppress(ValueError, InvalidStateError):  # not UTF-8, not a reply, or a second reply
+        with suppress(ValueError, InvalidStateError):  # A bad topic, a bad reply or a second reply.
             prefix, device, topic = message.topic.rsplit("/", 2)
-            if prefix != self._prefix:  # the session was made with another --prefix
+            if prefix != self._prefix:  # The stored session was made with another --prefix.
                 return
             if topic != "replies":
                 self._fleet.hear(device, topic, bytes(message.payload), Now.read(), retained=message.retain)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import uvicorn
 
-from edgeguard.dashboard.device import Now
+from edgeguard.dashboard.clock import Now
 from edgeguard.dashboard.fleet import Fleet
 from edgeguard.dashboard.guard import Guard
 from edgeguard.dashboard.history import FleetHistory
@@ -46,7 +46,7 @@ def serving(settings: Settings) -> Iterator[str]:
         history = stack.enter_context(closing(FleetHistory(state_dir)))
         fleet = Fleet(history, Now.read())
         link = Link(settings, history.client_id, fleet)
-        stack.enter_context(_ticking(fleet))
+        stack.enter_context(_ticking(fleet, link))
         stack.callback(link.stop)
         link.start()
         app = Guard(Api(fleet, link, buttons=settings.buttons).app(), settings.login)
@@ -63,12 +63,14 @@ def serving_read_only(broker_url: str, prefix: str = "edgeguard", port: int = 0)
 
 
 @contextmanager
-def _ticking(fleet: Fleet) -> Iterator[None]:
+def _ticking(fleet: Fleet, link: Link) -> Iterator[None]:
     stopping = threading.Event()
 
     def tick() -> None:
         while not stopping.wait(_TICK_S):
             fleet.tick(Now.read())
+            if request := fleet.next_ledger_request(Now.read()):
+                link.ask_for_ledger(*request)
         fleet.tick(Now.read(), closing=True)
 
     thread = threading.Thread(target=tick, name="dashboard-history", daemon=True)

@@ -3,30 +3,40 @@
 import asyncio
 import logging
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from edgeguard.config.reporting import Action
-from edgeguard.dashboard import coverage, inbound
-from edgeguard.dashboard.device import RECENT_S, Now
+from edgeguard.dashboard import inbound, past
+from edgeguard.dashboard.clock import Now
+from edgeguard.dashboard.coverage import as_csv
 from edgeguard.dashboard.fleet import Fleet, UnknownDeviceError
-from edgeguard.dashboard.history import KEEP_S
+from edgeguard.dashboard.ledger import KEEP_S
 from edgeguard.dashboard.link import Link
+from edgeguard.dashboard.lookups import Lookups, NoReplyError
+from edgeguard.dashboard.readings import RECENT_S
+from edgeguard.dashboard.translation import Translator, text, translator
 from edgeguard.errors import UserError
+from edgeguard.sentences import say
 
 log = logging.getLogger(__name__)
 
 _MAX_COMMAND_BYTES = 2048
 _MAX_ROWS = 500
-_REPLY_WITHIN_S = 30.0
+_MAX_ARGUMENT_CHARACTERS = 255
+# Each request makes the device write to its disk, so an open page asks often only when the status changes.
+_LEDGER_EVERY_S, _LEDGER_SOON_S = 15.0, 1.2
+_LEDGER_WITHIN_S = 8.0
 
 
 class Command(BaseModel):
@@ -35,87 +45,151 @@ class Command(BaseModel):
     action: Action
     model: str | None = Field(None, max_length=100)
     camera: str | None = Field(None, max_length=100)
+    product: str | None = Field(None, max_length=100)
     duration: str | None = Field(None, max_length=20, alias="for")
 
 
 class Api:
     def __init__(self, fleet: Fleet, link: Link, *, buttons: bool) -> None:
         self._fleet, self._link, self._buttons = fleet, link, buttons
+        self._lookups = Lookups(fleet, link)
 
     def app(self) -> Starlette:
         routes = [
+            Route("/api/words", self.words),
             Route("/api/fleet", self.fleet),
             Route("/api/device", self.device),
             Route("/api/past", self.past),
             Route("/api/coverage.csv", self.coverage_csv),
+            Route("/api/part", self.part),
+            Route("/api/picture", self.picture),
             Route("/api/command", self.command, methods=["POST"]),
             Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
         ]
         return Starlette(
             routes=routes,
             exception_handlers={
-                UserError: lambda _, error: PlainTextResponse(str(error), 400),
-                UnknownDeviceError: lambda *_: PlainTextResponse("No device of that name is known.", 404),
+                UserError: _refusing(400),
+                UnknownDeviceError: _refusing(404, say("dashboard.unknown_device")),
+                ValidationError: _refusing(502, say("dashboard.reply_unreadable")),
+                NoReplyError: _refusing(504, say("dashboard.no_reply")),
             },
         )
 
+    async def words(self, request: Request) -> Response:
+        return _answer(request, _translator(request).page_words())
+
     async def fleet(self, request: Request) -> Response:
-        limit = int(min(max(_number(request, "limit", 100), 1), _MAX_ROWS))
-        return self._live(self._fleet.overview(Now.read(), request.query_params.get("search", ""), limit))
+        limit, asked = int(min(max(_number(request, "limit", 100), 1), _MAX_ROWS)), request.query_params
+        overview = self._fleet.overview(Now.read(), asked.get("search", ""), asked.get("only", ""), limit)
+        return self._live(request, overview)
 
     async def device(self, request: Request) -> Response:
-        return self._live(self._fleet.detail(_name(request), Now.read()))
+        try:
+            detail = self._fleet.detail(_name(request), Now.read(), buttons=self._buttons)
+        except UnknownDeviceError:
+            return self._live(request, {"is_known": False}, 404)
+        return self._live(request, detail | {"is_known": True})
 
     def past(self, request: Request) -> Response:
-        span_s = min(max(_number(request, "span_s", RECENT_S), 60), KEEP_S)
-        return JSONResponse(self._fleet.past(_name(request), Now.read(), span_s))
+        span_s, name = min(max(_number(request, "span_s", RECENT_S), 60), KEEP_S), _name(request)
+        self._ask_for_ledger(name, _LEDGER_EVERY_S)
+        return _answer(request, past.past(self._fleet, name, Now.read(), span_s))
 
-    def coverage_csv(self, request: Request) -> Response:
+    async def coverage_csv(self, request: Request) -> Response:
         now, name = Now.read(), _name(request)
         since_s = _number(request, "since_s", now.unix_s - 8 * 3600)
         until_s = min(_number(request, "until_s", now.unix_s), now.unix_s)
         if since_s >= until_s:
-            raise UserError("The shift must begin before it ends, and in the past.")
+            raise UserError(say("dashboard.period_backwards"))
         if since_s < now.unix_s - KEEP_S:
-            raise UserError("The dashboard keeps one day. For more, run `edgeguard coverage` on the device.")
+            raise UserError(say("dashboard.period_too_old"))
         try:
             zone = ZoneInfo(request.query_params.get("zone", "UTC"))
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise UserError('zone should be a name such as "Asia/Taipei".') from None
-        table = coverage.as_csv(name, self._fleet.coverage(name, now, since_s, until_s), zone)
-        return Response(table, media_type="text/csv", headers={"content-disposition": "attachment"})
+        await self._wait_for_ledger(name, now)
+        found = await run_in_threadpool(past.coverage, self._fleet, name, Now.read(), since_s, until_s)
+        headers = {"content-disposition": "attachment"}
+        return Response(as_csv(name, found, zone), media_type="text/csv", headers=headers)
+
+    async def part(self, request: Request) -> Response:
+        return _answer(request, await self._lookups.find_part(_name(request), _argument(request, "part_id")))
+
+    async def picture(self, request: Request) -> Response:
+        keys = ("camera", "kind" if "kind" in request.query_params else "record")
+        which = {key: _argument(request, key) for key in keys}
+        return _answer(request, await self._lookups.picture(_name(request), which))
 
     async def command(self, request: Request) -> Response:
         if not self._buttons:
-            return PlainTextResponse("This dashboard is read-only.", 403)
+            return _refusing(403)(request, UserError(say("dashboard.read_only")))
         name, command = _name(request), await _read_command(request)
-        status = self._fleet.status(name)
-        if status is None or status.state == "offline":
-            raise UserError("Not sent: the device is offline.")
-        with self._link.command(name, command.model_dump(by_alias=True, exclude_none=True)) as answer:
-            log.info("Sent %s to %s, for %s.", command.action, name, request.scope["client"][0])
-            try:
-                reply = await asyncio.wait_for(asyncio.wrap_future(answer), _REPLY_WITHIN_S)
-            except asyncio.TimeoutError:
-                return PlainTextResponse("No reply came. The events show whether the device acted.", 504)
-        shown: dict[str, Any] = {"ok": reply.ok, "message": reply.message}
-        try:
-            if command.action == "snapshot" and reply.ok:
-                shown["snapshot"] = inbound.Snapshot.model_validate(reply.data).model_dump()
-            else:
-                shown["data"] = inbound.small_data(reply)
-        except ValueError:
-            return PlainTextResponse("The device's reply could not be read.", 502)
-        return JSONResponse(shown)
+        log.info("%s asks for %s on %r.", request.scope["client"][0], command.action, name[:100])
+        reply = await self._lookups.send(name, command.model_dump(by_alias=True, exclude_none=True))
+        shown: dict[str, Any] = {"ok": reply.ok, "message": reply.text}
+        if command.action == "snapshot" and reply.ok:
+            shown["snapshot"] = inbound.Snapshot.model_validate(reply.data).model_dump()
+        else:
+            shown["data"] = inbound.Evidence.validate_python(reply.data or {})
+        return _answer(request, shown)
 
-    def _live(self, answer: dict[str, Any]) -> Response:
+    def _ask_for_ledger(self, name: str, every_s: float) -> bool:
+        """Whether an answer can be expected."""
+        now = Now.read()
+        with self._fleet.device(name) as device:
+            status = device.known.status
+            # The first release, which has no ledger to send, does not send `metrics_every_s` either.
+            if device.ledger.place is None and (status is None or status.metrics_every_s is None):
+                return False
+            if not device.presence.is_heard or device.condition(now)[0] in ("offline", "silent"):
+                return False
+            every_s = _LEDGER_SOON_S if device.status_s > device.ledger.asked_s else every_s
+            request = device.ledger.request(device.known.clock.correction_s, now, every_s)
+        if request is not None:
+            self._link.ask_for_ledger(name, request)
+        return True
+
+    async def _wait_for_ledger(self, name: str, since: Now) -> None:
+        """Until the device has sent its record up to now. Without that, the file ends where the copy does."""
+        while Now.read().monotonic_s - since.monotonic_s < _LEDGER_WITHIN_S:
+            with self._fleet.device(name) as device:
+                if since.monotonic_s < device.ledger.checkpoint_asked_s < device.ledger.caught_up_s:
+                    return
+            if not self._ask_for_ledger(name, _LEDGER_SOON_S):
+                return
+            await asyncio.sleep(0.05)
+
+    def _live(self, request: Request, answer: dict[str, Any], status_code: int = 200) -> Response:
+        trouble = self._fleet.broker_trouble
         context = {
             "now_s": Now.read().unix_s,
-            "broker_trouble": self._fleet.broker_trouble,
-            "troubles": self._fleet.troubles(),
-            "buttons": self._buttons,
+            "broker_trouble": trouble and text(trouble),
+            "troubles": [text(each) for each in self._fleet.troubles()],
         }
-        return JSONResponse(answer | context)
+        return _answer(request, answer | context, status_code)
+
+
+def _translator(request: Request) -> Translator:
+    return translator(request.query_params.get("language"))
+
+
+def _answer(request: Request, answer: object, status_code: int = 200) -> Response:
+    return Response(_translator(request).json(answer), status_code, media_type="application/json")
+
+
+def _refusing(status_code: int, sentence: str | None = None) -> Callable[[Request, Exception], Response]:
+    def refuse(request: Request, error: Exception) -> Response:
+        return PlainTextResponse(_translator(request).say(text(sentence or error.args[0])), status_code)
+
+    return refuse
+
+
+def _argument(request: Request, key: str) -> str:
+    value = request.query_params.get(key, "")
+    if not 0 < len(value) <= _MAX_ARGUMENT_CHARACTERS:
+        raise UserError(f"{key} should have from 1 to {_MAX_ARGUMENT_CHARACTERS} characters.")
+    return value
 
 
 def _name(request: Request) -> str:

@@ -1,14 +1,32 @@
 const ANSWER_WITHIN_MS = 4000;
+const DEVICE_ANSWERS_WITHIN_MS = 35000;
+export const LANGUAGES = { en: "English", "zh-CN": "中文" };
 
+const asked = [localStorage.getItem("language"), ...navigator.languages];
+export const language =
+  asked.map((tag) => Object.keys(LANGUAGES).find((each) => each.slice(0, 2) === tag?.slice(0, 2))).find(Boolean) ?? "en";
+
+/** An error from the dashboard has a `status`, and a message in the reader's language. */
 export async function request(path, query, options = {}) {
-  // Not relative to the document, whose address may hold a login, which fetch refuses.
-  const url = `${location.origin}${location.pathname.replace(/[^/]*$/, "")}api/${path}?${new URLSearchParams(query)}`;
+  // The document's own address may hold a login, which fetch refuses.
+  const folder = `${location.origin}${location.pathname.replace(/[^/]*$/, "")}`;
+  const url = `${folder}api/${path}?${new URLSearchParams({ ...query, language })}`;
   const response = await fetch(url, { signal: AbortSignal.timeout(ANSWER_WITHIN_MS), ...options });
-  if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
+  // A line that is not known is an answer, not an outage.
+  const isAnswer = response.ok || response.headers.get("content-type") === "application/json";
+  if (!isAnswer) throw Object.assign(new Error(await response.text()), { status: response.status });
   return response;
 }
 
 export const get = async (path, query) => (await request(path, query)).json();
+
+/** For a request that waits for a device's reply. */
+export const patiently = () => ({ signal: AbortSignal.timeout(DEVICE_ANSWERS_WITHIN_MS) });
+
+export async function askDevice(path, query, body) {
+  const post = body && { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
+  return (await request(path, query, { ...post, ...patiently() })).json();
+}
 
 /** Calls `work` again and again, never two at once, until the signal ends it. */
 export async function repeat(work, pauseMs, signal) {

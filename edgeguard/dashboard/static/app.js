@@ -1,31 +1,44 @@
-import { repeat } from "./api.js";
-import { deviceView } from "./device.js";
+import { LANGUAGES, language, repeat } from "./api.js";
 import { html, show } from "./dom.js";
 import { fleetView } from "./fleet.js";
 import { moment } from "./format.js";
+import { lineView } from "./line.js";
+import { _, whyNot } from "./words.js";
 
-const REFRESH_MS = 500;
+const REFRESH_MS = 400;
 const [main, banners, pulse] = ["main", "#banners", "#pulse"].map((each) => document.querySelector(each));
 let leaving = new AbortController();
 let lastLiveS = null;
 
 function showLiveness(outage, troubles = []) {
-  const since = lastLiveS ? ` What you see is from ${moment(lastLiveS)}.` : "";
+  const since = lastLiveS && _("The last news is from {time}.", { time: moment(lastLiveS) });
   document.body.classList.toggle("cut-off", Boolean(outage));
-  if (outage) document.title = "Not live · edgeguard";
-  show(pulse, outage ? "Not live" : `Live ${moment(lastLiveS)}`);
+  if (outage) document.title = _("Not live") + " · edgeguard";
+  show(pulse, outage ? _("Not live") : _("Live {time}", { time: moment(lastLiveS) }));
   show(
     banners,
-    outage ? html("p", { class: "banner outage" }, `⊘ Not live: ${outage}.${since}`) : null,
+    outage && html("p", { class: "banner outage" }, "⊘ ", _("Not live."), ` ${outage} `, since),
     troubles.map((trouble) => html("p", { class: "banner" }, `! ${trouble}`)),
   );
+}
+
+function showLanguages() {
+  document.documentElement.lang = language;
+  const choose = (tag) => () => {
+    localStorage.setItem("language", tag);
+    location.reload();
+  };
+  const others = Object.entries(LANGUAGES).filter(([tag]) => tag !== language);
+  show(document.querySelector("#language"), others.map(([tag, name]) => html("button", { lang: tag, translate: "no", onclick: choose(tag) }, name)));
+  const origin = _("This translation was made by a language model. Where it is unclear, read the English.");
+  show(document.querySelector("footer"), language !== "en" && origin);
 }
 
 function route() {
   leaving.abort();
   const { signal } = (leaving = new AbortController());
-  const name = new URLSearchParams(location.hash.slice(1)).get("device");
-  const view = name === null ? fleetView() : deviceView(name, signal);
+  const asked = new URLSearchParams(location.hash.slice(1));
+  const view = asked.has("device") ? lineView(asked.get("device"), signal) : fleetView(asked);
   main.replaceChildren(view.node);
   scrollTo(0, 0);
   const refresh = async () => {
@@ -34,13 +47,15 @@ function route() {
       if (signal.aborted) return;
       view.show(answer);
       if (!answer.broker_trouble) lastLiveS = answer.now_s;
-      showLiveness(answer.broker_trouble && `the broker ${answer.broker_trouble}`, answer.troubles);
+      showLiveness(answer.broker_trouble, answer.troubles);
     } catch (error) {
-      if (!signal.aborted) showLiveness(error.status ? error.message.replace(/\.$/, "") : "the dashboard does not answer");
+      if (!signal.aborted) showLiveness(whyNot(error));
     }
   };
   repeat(refresh, REFRESH_MS, signal);
 }
 
+history.scrollRestoration = "manual"; // The list comes too late for the browser to do it.
 addEventListener("hashchange", route);
+showLanguages();
 route();

@@ -1,94 +1,108 @@
-import { request } from "./api.js";
-import { html, show, svg } from "./dom.js";
+// The buttons. The dashboard says which of them apply to a line as it is now.
+
+import { askDevice } from "./api.js";
+import { html, named, show } from "./dom.js";
 import { evidence } from "./events.js";
-import { moment } from "./format.js";
+import { UNKNOWN, duration, minute, moment } from "./format.js";
+import { drawn } from "./picture.js";
+import { _ } from "./words.js";
 
-// The button's label, and the arguments to ask for. Only a look at the device goes without a question.
-const ACTIONS = {
-  snapshot: { label: "Snapshot", asks: ["camera"], harmless: true },
-  profile: { label: "Profile", harmless: true },
-  restart_worker: { label: "Restart worker" },
-  hold_model: { label: "Hold model", asks: ["model", "for"] },
-  release_model: { label: "Release model" },
-  line_stopped: { label: "Line stopped" },
-  line_running: { label: "Line running" },
-  maintenance: { label: "Maintenance", asks: ["for"] },
-  reset_baseline: { label: "Reset baseline" },
-  rollback: { label: "Roll back config" },
+// `effect` is shown before the command is sent. A button that only looks has none.
+const BUTTONS = {
+  select_product: { label: _("Change product"), asks: ["product"], effect: _("No part is inspected until the new product has loaded.") },
+  snapshot: { label: _("Show the camera's picture"), asks: ["camera"] },
+  line_stopped: { label: _("The line has stopped"), effect: _("Camera alarms wait until you say that the line runs again.") },
+  line_running: { label: _("The line runs again"), effect: _("Camera alarms are raised again.") },
+  maintenance: { label: _("Start maintenance"), asks: ["for"], effect: _("For this time, edgeguard does not correct the cameras' settings.") },
+  end_maintenance: { label: _("End maintenance"), action: "line_running", effect: _("edgeguard corrects the cameras' settings again.") },
+  hold_model: { label: _("Keep one model"), asks: ["model", "for"], effect: _("For this time, edgeguard does not change the model.") },
+  release_model: { label: _("Let edgeguard choose the model"), effect: _("edgeguard changes the model again when it needs to.") },
+  restart_worker: { label: _("Restart the model"), effect: _("A fresh copy of the model takes over when it is ready.") },
+  profile: { label: _("Measure time and memory") },
+  reset_baseline: { label: _("Learn what is normal again"), effect: _("edgeguard forgets the usual speed and memory, and learns them again.") },
+  rollback: { label: _("Go back to the earlier settings"), effect: _("The settings that ran before these are used again.") },
 };
-const DURATIONS = ["30m", "10m", "1h", "4h", "8h"];
-const GIVE_UP_AFTER_MS = 35000;
+export const FOR_OPERATORS = ["select_product", "snapshot", "line_stopped", "maintenance"];
+export const FOR_ENGINEERS = ["hold_model", "restart_worker", "profile", "reset_baseline", "rollback"];
+const FIELDS = { product: _("Product"), camera: _("Camera"), model: _("Model"), for: _("For how long") };
 
-/** Boxes are in pinned pixels, whatever the picture's own size. */
-function picture({ camera, seq, width, height, jpeg_base64: jpeg, detections }) {
-  const fontSize = width / 36;
-  const boxes = (detections ?? []).map(({ label, score, box: [x1, y1, x2, y2] }) => [
-    svg("rect", { x: x1, y: y1, width: Math.max(0, x2 - x1), height: Math.max(0, y2 - y1) }),
-    svg("text", { x: x1, y: Math.max(fontSize, y1 - fontSize / 3), "font-size": fontSize }, `${label} ${score.toFixed(2)}`),
-  ]);
-  const image = svg("image", { href: `data:image/jpeg;base64,${jpeg}`, width, height, preserveAspectRatio: "none" });
-  const found = detections === null ? "not inspected" : `${detections.length} found`;
-  return html(
-    "figure",
-    { class: "snapshot" },
-    svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Snapshot" }, image, boxes),
-    html("figcaption", {}, `Camera ${camera}, frame ${seq ?? "–"}: ${found}`),
-  );
+function choices(field, status) {
+  if (field === "for") return [10, 30, 60, 240, 480].map((minutes) => html("option", { value: `${minutes}m`, selected: minutes === 30 }, duration(minutes * 60)));
+  const names = { product: status.products, camera: Object.keys(status.cameras), model: status.models }[field];
+  return names.map((value) => html("option", { value, translate: "no" }, value));
 }
 
-async function send(name, command) {
-  const options = {
-    method: "POST",
-    headers: { "content-type": "application/json" },
-    body: JSON.stringify(command),
-    signal: AbortSignal.timeout(GIVE_UP_AFTER_MS),
-  };
-  try {
-    return await (await request("command", { name }, options)).json();
-  } catch (error) {
-    return { ok: false, message: error.status ? error.message : "The dashboard did not answer. The events show whether the device acted." };
-  }
+function snapshot(picture) {
+  const values = { camera: picture.camera, frame: picture.seq ?? UNKNOWN, count: picture.detections?.length };
+  const caption = picture.detections === null ? _("Camera {camera}, frame {frame}: not inspected", values) : _("Camera {camera}, frame {frame}: {count} found", values);
+  return html("figure", { class: "snapshot" }, drawn(picture, caption), html("figcaption", {}, caption));
 }
 
-export function commandPanel(name) {
-  const buttons = html("fieldset", { class: "controls" });
-  const [question, outcome] = [html("div"), html("div", { class: "outcome", role: "status" })];
-  let [status, offered, isBusy] = [null, null, false];
+/** What an operator has declared, until when, and the button that ends it. */
+function declared(line) {
+  const until = (untilS) => untilS != null && _("It ends at {time}, in {duration}.", { time: minute(untilS), duration: duration(untilS - line.now_s) });
+  return [
+    line.declared.stopped && ["line_running", _("Someone has said that the line is stopped.")],
+    line.declared.maintenance && ["end_maintenance", _("The line is in maintenance."), " ", until(line.declared.maintenance_until_s)],
+    line.declared.held && ["release_model", _("Someone has told edgeguard to keep the model {model}.", { model: line.status.model ?? UNKNOWN }), " ", until(line.declared.held_until_s)],
+  ].filter(Boolean);
+}
 
-  async function carryOut(command) {
-    isBusy = buttons.disabled = true;
+export function commandPanel(name, kinds) {
+  const [notices, buttons, question] = [html("div"), html("div", { class: "controls" }), html("div")];
+  const outcome = html("div", { class: "outcome", role: "status" });
+  let [line, isBusy, askedKind] = [null, false, null];
+
+  function closeQuestion() {
+    askedKind = null;
     question.replaceChildren();
-    outcome.replaceChildren(html("p", {}, "Waiting for the device…"));
-    const reply = await send(name, command);
-    isBusy = false;
-    const line = html("p", { class: reply.ok ? "ok" : "refused" }, `${reply.ok ? "✓" : "✕"} ${moment(Date.now() / 1000)} ${reply.message}`);
-    outcome.replaceChildren(line, reply.snapshot ? picture(reply.snapshot) : evidence(reply.data ?? {}));
   }
 
-  function ask(action) {
-    const { label, asks = [], harmless } = ACTIONS[action];
-    const choices = { camera: Object.keys(status.cameras), model: status.models, for: DURATIONS };
-    if (harmless && asks.every((key) => choices[key].length < 2)) return carryOut({ action });
+  async function send(command) {
+    isBusy = true;
+    closeQuestion();
+    outcome.replaceChildren(html("p", {}, _("Waiting for the device…")));
+    const unanswered = _("The dashboard did not answer. The events show whether the device acted.");
+    const reply = await askDevice("command", { name }, command).catch((error) => ({ message: error.status ? error.message : unanswered }));
+    isBusy = false;
+    const said = html("p", { class: reply.ok ? "ok" : "refused" }, `${reply.ok ? "✓" : "✕"} ${moment(Date.now() / 1000)} ${reply.message}`);
+    outcome.replaceChildren(said, reply.snapshot ? snapshot(reply.snapshot) : evidence(reply.data ?? {}));
+  }
+
+  function ask(kind) {
+    const { label, asks = [], effect, action = kind } = BUTTONS[kind];
+    if (isBusy) return;
+    if (!effect && asks.every((field) => choices(field, line.status).length < 2)) return send({ action });
     const onsubmit = (event) => {
       event.preventDefault();
-      carryOut({ action, ...Object.fromEntries(new FormData(event.target)) });
+      send({ action, ...Object.fromEntries(new FormData(event.target)) });
     };
-    const fields = asks.map((key) => html("label", {}, key, html("select", { name: key }, choices[key].map((value) => html("option", { value }, value)))));
-    const cancel = html("button", { type: "button", onclick: () => question.replaceChildren() }, "Cancel");
-    const words = html("strong", {}, `${label} on `, html("bdi", {}, name), "?");
-    question.replaceChildren(html("form", { class: "controls question", onsubmit }, words, fields, html("button", { class: "go" }, "Send"), cancel));
+    const fields = asks.map((field) => html("label", {}, FIELDS[field], html("select", { name: field }, choices(field, line.status))));
+    const form = html(
+      "form",
+      { class: "controls question", onsubmit },
+      html("p", {}, html("strong", {}, named(name), ": ", label), html("br"), effect),
+      fields,
+      html("button", { class: "go" }, _("Confirm")),
+      html("button", { type: "button", onclick: closeQuestion }, _("Cancel")),
+    );
+    askedKind = kind;
+    question.replaceChildren(form);
+    form.elements[0].focus();
   }
 
+  const button = (kind) => line.offered.includes(kind) && html("button", { "data-key": kind, onclick: () => ask(kind) }, BUTTONS[kind].label);
+  const howToEnd = (kind) =>
+    button(kind) || html("p", {}, _("To end it now, run this on the device:"), " ", html("code", { translate: "no" }, `edgeguard ctl CONFIG ${BUTTONS[kind].action ?? kind}`));
+
   return {
-    node: html("section", { class: "commands" }, buttons, question, outcome),
-    show(device) {
-      status = device.status;
-      buttons.disabled = isBusy || Boolean(device.broker_trouble) || device.condition === "offline";
-      const actions = Object.keys(ACTIONS).filter((action) => device.buttons && status?.commands.includes(action));
-      if (String(actions) === offered) return;
-      offered = String(actions);
-      buttons.replaceChildren(...actions.map((action) => html("button", { onclick: () => ask(action) }, ACTIONS[action].label)));
-      if (device.buttons && !offered) show(buttons, html("p", { class: "quiet" }, "This device accepts no commands just now."));
+    node: html("div", { class: "commands" }, notices, buttons, question, outcome),
+    show(latest) {
+      line = latest;
+      if (askedKind && !line.offered.includes(askedKind)) closeQuestion();
+      const standing = kinds === FOR_OPERATORS ? declared(line) : [];
+      show(notices, standing.map(([kind, ...words]) => html("div", { class: "controls declared", "data-key": kind }, html("p", {}, words), howToEnd(kind))));
+      show(buttons, kinds.map(button));
     },
   };
 }

@@ -1,72 +1,96 @@
-import { request } from "./api.js";
+// When each camera's frames were inspected and when they were not, as a strip and as a CSV file.
+
+import { patiently, request } from "./api.js";
 import { html, show, svg } from "./dom.js";
 import { duration, moment } from "./format.js";
 import { drawingWidth, timeAxis } from "./plot.js";
+import { _, whyNot } from "./words.js";
 
 // Each has a height of its own, so that the strip reads without its colours. The worse are drawn last.
 const KINDS = {
-  unknown: ["no record", 0.06],
-  idle: ["idle", 0.2],
-  inspected: ["inspected", 0.45],
-  lighter_model: ["lighter model", 0.65],
-  partly_missed: ["partly missed", 0.82],
-  missed: ["not inspected", 1],
+  unknown: [_("no record"), 0.06],
+  idle: [_("idle"), 0.2],
+  inspected: [_("inspected"), 0.45],
+  lighter_model: [_("lighter model"), 0.65],
+  partly_missed: [_("partly missed"), 0.82],
+  missed: [_("not inspected"), 1],
 };
-const STRIP_HEIGHT = 44;
-const SHIFT_MS = 8 * 3600 * 1000;
+const STRIP_HEIGHT = 40;
+const SHIFT_S = 8 * 3600;
 
-const kindOf = (stretch) => (stretch.verdict === "blind" ? "missed" : stretch.verdict);
+const kindOf = (period) => (period.verdict === "blind" ? "missed" : period.verdict);
 
 function bar(kind, x, width, fullHeight, ...children) {
   const height = Math.max(2, KINDS[kind][1] * fullHeight);
   return svg("rect", { class: `covered ${kind}`, x, y: fullHeight - height, width, height }, children);
 }
 
-function strip(past, width) {
+function strip(title, periods, past, width) {
   const x = (atS) => ((atS - past.since_s) / (past.until_s - past.since_s)) * width;
   const bars = Object.keys(KINDS).map((kind) =>
-    past.coverage.filter((each) => kindOf(each) === kind).map((each) => {
-      const words = [KINDS[kind][0], each.because, each.missed && `${each.missed} frames missed`].filter(Boolean);
-      const title = svg("title", {}, `${moment(each.from_s)} to ${moment(each.to_s)}: ${words.join(", ")}`);
-      return bar(kind, x(each.from_s), Math.max(2, x(each.to_s) - x(each.from_s)), STRIP_HEIGHT, title);
+    periods.filter((each) => kindOf(each) === kind).map((each) => {
+      const words = [KINDS[kind][0], each.because, each.missed && _("frames missed: {count}", { count: each.missed })].filter(Boolean);
+      const hint = svg("title", {}, `${moment(each.from_s)} – ${moment(each.to_s)}: ${words.join(", ")}`);
+      return bar(kind, x(each.from_s), Math.max(2, x(each.to_s) - x(each.from_s)), STRIP_HEIGHT, hint);
     }),
   );
-  const frame = { class: "plot strip", viewBox: `0 0 ${width} ${STRIP_HEIGHT + 22}`, role: "img", "aria-label": "Coverage over time" };
+  const frame = { class: "plot strip", viewBox: `0 0 ${width} ${STRIP_HEIGHT + 22}`, role: "img", "aria-label": title };
   return svg("svg", frame, bars, timeAxis(past.since_s, past.until_s, x, STRIP_HEIGHT + 18));
 }
 
-function totals(stretches) {
+function totals(periods) {
   return Object.entries(KINDS).map(([kind, [name]]) => {
-    const seconds = stretches.filter((each) => kindOf(each) === kind).reduce((sum, each) => sum + each.to_s - each.from_s, 0);
-    return seconds >= 0.5 && html("span", {}, svg("svg", { width: 16, height: 16 }, bar(kind, 0, 16, 16)), `${name} ${duration(seconds)}`);
+    const seconds = periods.filter((each) => kindOf(each) === kind).reduce((sum, each) => sum + each.to_s - each.from_s, 0);
+    return seconds >= 0.5 && html("span", {}, svg("svg", { width: 16, height: 16, "aria-hidden": "true" }, bar(kind, 0, 16, 16)), `${name} ${duration(seconds)}`);
   });
 }
 
-function shiftForm(name) {
-  const localText = (ms) => new Date(ms - new Date(ms).getTimezoneOffset() * 60000).toISOString().slice(0, 16);
-  const field = (ms) => html("input", { type: "datetime-local", required: true, value: localText(ms) });
-  const [from, to, problem] = [field(Date.now() - SHIFT_MS), field(Date.now() + 60000), html("span", { role: "status" })];
+const localText = (unixS) => new Date((unixS - new Date(unixS * 1000).getTimezoneOffset() * 60) * 1000).toISOString().slice(0, 16);
+
+/** Until the reader changes a field, it follows the clock, and the file ends at the moment of the download. */
+function csvForm(name) {
+  const edited = new Set();
+  const [from, to] = [0, 1].map(() => html("input", { type: "datetime-local", required: true, oninput: ({ target }) => edited.add(target) }));
+  const problem = html("span", { role: "status", class: "refused" });
+
   async function download(event) {
     event.preventDefault();
-    const [since_s, until_s] = [from, to].map((each) => new Date(each.value) / 1000);
+    const query = { name, since_s: new Date(from.value) / 1000, zone: Intl.DateTimeFormat().resolvedOptions().timeZone };
+    if (edited.has(to)) query.until_s = new Date(to.value) / 1000;
     try {
-      const response = await request("coverage.csv", { name, since_s, until_s, zone: Intl.DateTimeFormat().resolvedOptions().timeZone });
-      const href = URL.createObjectURL(await response.blob());
+      const href = URL.createObjectURL(await (await request("coverage.csv", query, patiently())).blob());
       html("a", { href, download: `coverage ${name} ${from.value.replace(":", "")}.csv` }).click();
       URL.revokeObjectURL(href);
       show(problem);
     } catch (error) {
-      show(problem, error.message);
+      show(problem, whyNot(error));
     }
   }
-  const form = html("form", { class: "controls", onsubmit: download }, html("label", {}, "From", from), html("label", {}, "To", to), html("button", {}, "Download CSV"), problem);
-  return html("details", {}, html("summary", {}, "CSV for a shift"), form);
+
+  const form = html("form", { class: "controls", onsubmit: download }, html("label", {}, _("From"), from), html("label", {}, _("To"), to), html("button", {}, _("Download CSV")), problem);
+  return {
+    node: html("details", {}, html("summary", {}, _("CSV for a shift")), form),
+    follow(nowS) {
+      for (const [field, unixS] of [[from, nowS - SHIFT_S], [to, nowS]]) {
+        if (!edited.has(field) && field !== document.activeElement) field.value = localText(unixS);
+      }
+    },
+  };
 }
 
-export function coveragePanel(name) {
-  const figure = html("figure");
+export function coveragePanel(name, spanButtons) {
+  const [figures, form] = [html("div"), csvForm(name)];
   return {
-    node: html("section", { class: "coverage" }, figure, shiftForm(name)),
-    show: (past) => show(figure, html("figcaption", {}, html("h2", {}, "Coverage"), totals(past.coverage)), strip(past, drawingWidth(figure.clientWidth))),
+    node: html("section", { class: "coverage" }, html("div", { class: "heading" }, html("h2", {}, _("When the line inspected")), spanButtons), figures, form.node),
+    show(past) {
+      const width = drawingWidth(figures);
+      const figure = ({ camera, periods }) => {
+        const title = camera === null ? _("All cameras") : _("Camera {camera}", { camera });
+        return html("figure", {}, html("figcaption", {}, html("h3", {}, title), totals(periods)), strip(title, periods, past, width));
+      };
+      const isEstimate = past.coverage.some(({ camera }) => camera === null);
+      show(figures, past.coverage.map(figure), isEstimate && html("p", { class: "quiet" }, _("This is an estimate, because the device has not sent its own record.")));
+      form.follow(past.until_s);
+    },
   };
 }

@@ -1,11 +1,13 @@
-import { html } from "./dom.js";
+import { html, show } from "./dom.js";
 import { duration, moment, size } from "./format.js";
+import { _ } from "./words.js";
 
-const SIGNS = { critical: "✕", warning: "!", info: "·" };
+const SIGNS = { critical: ["✕", _("critical")], warning: ["!", _("warning")], info: ["·", _("information")] };
+const SHOWN_AT_FIRST = 8;
 
 /** Keys carry their units, which is enough to make a value readable. */
 function readable(key, value) {
-  if (value === null) return [key, "unknown"];
+  if (value === null) return [key, "null"];
   if (typeof value !== "number") return [key, typeof value === "string" ? value : JSON.stringify(value)];
   if (key.includes("_bytes")) return [key.replace("_bytes", ""), size(value)];
   if (/(?<!_per)_s$/.test(key)) return [key.slice(0, -2), value >= 90 ? duration(value) : `${value} s`];
@@ -21,24 +23,44 @@ function flattened(data, path) {
   });
 }
 
+/** The names are those of the MQTT reference, so they stay in English. */
 export const evidence = (data) =>
-  html("dl", { class: "evidence" }, flattened(data, []).map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
+  html("dl", { class: "evidence", lang: "en", translate: "no" }, flattened(data, []).map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
 
 function entry(event) {
-  const sign = html("span", { class: `sign ${event.severity}`, role: "img", "aria-label": event.severity }, SIGNS[event.severity]);
-  const summary = html("summary", {}, html("time", {}, moment(event.unix_s)), sign, html("span", {}, event.message));
-  return html("details", { class: "event" }, summary, evidence({ kind: event.kind, ...event.data }));
+  const [sign, severity] = SIGNS[event.severity];
+  const summary = html(
+    "summary",
+    {},
+    html("time", {}, moment(event.unix_s)),
+    html("span", { class: `sign ${event.severity}`, role: "img", "aria-label": severity }, sign),
+    html("span", {}, event.message, event.time_is_unsure && html("small", {}, " ", _("The time is from a clock that was not synchronised."))),
+  );
+  return html("details", { class: "event", "data-key": `event ${event.id}` }, summary, evidence({ kind: event.kind, ...event.data }));
 }
 
 export function eventList() {
-  const list = html("div", {}, html("p", { class: "quiet" }, "None heard yet."));
-  let entries = new Map(); // kept, so that an opened one stays open
+  const list = html("div");
+  let [events, limit] = [[], SHOWN_AT_FIRST];
+
+  function draw() {
+    const onclick = () => {
+      limit = Infinity;
+      draw();
+    };
+    show(
+      list,
+      events.length === 0 && html("p", { class: "quiet" }, _("No event has been heard yet.")),
+      events.slice(0, limit).map(entry),
+      events.length > limit && html("button", { "data-key": "more", onclick }, _("Show older events")),
+    );
+  }
+
   return {
-    node: html("section", {}, html("h2", {}, "Events"), list),
-    show(events) {
-      if (events.length === 0 || entries.has(events[0].id)) return;
-      entries = new Map(events.map((event) => [event.id, entries.get(event.id) ?? entry(event)]));
-      list.replaceChildren(...entries.values());
+    node: html("section", { class: "events" }, html("h2", {}, _("What has happened")), list),
+    show(latest) {
+      events = latest;
+      draw();
     },
   };
 }

@@ -1,69 +1,139 @@
+// The list of lines.
+
 import { get } from "./api.js";
-import { html, show } from "./dom.js";
-import { CONDITIONS, badge, duration, fixed } from "./format.js";
+import { html, named, show } from "./dom.js";
+import { CONDITIONS, badge, count, duration, explanation, fixed, lasted, needsAttention, percent } from "./format.js";
+import { watchPointer } from "./pointing.js";
+import { COUNTED, sparkline } from "./shift.js";
+import { _ } from "./words.js";
 
 const ROWS = 100;
-const FINE = ["healthy", "idle", "starting"];
 
-export function explanation(device, nowS, mostReasons) {
-  const { action, reasons } = device;
-  const more = reasons.length > mostReasons ? ` (and ${reasons.length - mostReasons} more)` : "";
-  return [
-    reasons.slice(0, mostReasons).map((reason, index) => html("p", {}, reason, index === mostReasons - 1 && more)),
-    action && html("p", { class: "done" }, `↳ ${duration(nowS - action.unix_s)} ago: ${action.message}`),
-  ];
+/** Where the reader left the list. */
+export const place = { hash: "#", scrollY: 0, focused: null };
+
+function figures(line) {
+  const { shift } = line;
+  const age = line.stale && line.metrics_age_s !== null && html("small", {}, _("{duration} old", { duration: duration(line.metrics_age_s) }));
+  const figure = (kind, name, ...value) => html("span", { class: kind }, html("span", { class: "unit" }, name, " "), html("b", {}, value));
+  const frames = line.inspected_fps != null && _("{fps} frames a second", { fps: fixed(line.inspected_fps) });
+  return html(
+    "div",
+    { class: line.stale ? "figures stale" : "figures" },
+    shift
+      ? [
+          Object.entries(COUNTED).map(([kind, name]) => figure(shift[kind] ? kind : "none", name, count(shift[kind]))),
+          figure("yield", _("Yield"), percent(shift.yield)),
+          sparkline(shift.trend),
+        ]
+      : html("span", { class: "frames" }, html("b", {}, frames)),
+    age,
+  );
 }
 
-export const isOverLimit = (device) => device.latency_limit_ms != null && device.latency_p95_ms > device.latency_limit_ms;
-
-function row(device, nowS) {
-  const lasted = device.since_s && device.condition !== "healthy" ? `for ${duration(nowS - device.since_s)}` : null;
-  const isOld = device.stale && device.metrics_age_s !== null;
+function row(line, nowS) {
+  const href = `#${new URLSearchParams({ device: line.name })}`;
   return html(
     "a",
-    { class: `row ${device.condition}`, href: `#${new URLSearchParams({ device: device.name })}` },
-    html("div", { class: "state" }, badge(device.condition), html("small", {}, lasted)),
-    html("bdi", { class: "name" }, device.name),
-    html("div", { class: "why" }, explanation(device, nowS, 2)),
-    html(
-      "div",
-      { class: device.stale ? "figures stale" : "figures" },
-      html("span", { class: "model" }, device.model ?? "–"),
-      html("span", { class: isOverLimit(device) ? "p95 over" : "p95" }, isOverLimit(device) && "▲ ", fixed(device.latency_p95_ms, " ms")),
-      html("span", { class: "fps" }, fixed(device.inspected_fps)),
-      isOld && html("small", {}, `${duration(device.metrics_age_s)} old`),
-    ),
+    { class: `row ${CONDITIONS[line.condition].tone} ${line.condition}`, href, "data-key": line.name },
+    html("div", { class: "state" }, badge(line.condition), html("small", {}, lasted(line, nowS))),
+    html("div", { class: "who" }, named(line.name, { class: "name" }), line.product && named(line.product, { class: "product" })),
+    html("div", { class: "why" }, explanation(line, nowS, 2)),
+    figures(line),
   );
 }
 
 function headline(counts) {
   const sum = (conditions) => conditions.reduce((total, condition) => total + counts[condition], 0);
-  const all = sum(Object.keys(counts));
-  const troubled = sum(Object.keys(counts).filter((condition) => !FINE.includes(condition)));
-  if (all === 0) return "No device has been heard yet";
-  if (troubled === 0) return all === 1 ? "The line needs no attention" : `None of ${all} lines needs attention`;
-  return `${troubled} of ${all} ${all === 1 ? "line" : "lines"} ${troubled === 1 ? "needs" : "need"} attention`;
+  const [all, troubled] = [sum(Object.keys(counts)), sum(Object.keys(counts).filter(needsAttention))];
+  if (all === 0) return _("No line has been heard yet");
+  if (all === 1 && troubled) return _("The line needs attention");
+  if (troubled === 1) return _("1 of {all} lines needs attention", { all });
+  if (troubled) return _("{troubled} of {all} lines need attention", { troubled, all });
+  if (all === 1) return counts.unheard ? _("Waiting to hear from the line") : _("The line needs no attention");
+  if (counts.unheard) return _("Waiting to hear from {unheard} of {all} lines", { unheard: counts.unheard, all });
+  return _("None of {all} lines needs attention", { all });
 }
 
-export function fleetView() {
-  const search = html("input", { type: "search", placeholder: "Find a line", "aria-label": "Find a line" });
-  const [title, counts, rows, rest] = [html("h1"), html("div", { class: "counts" }), html("div", { class: "rows" }), html("p", { class: "quiet" })];
-  const heads = html(
+/** While someone points at the list, each row keeps its place. Those above the pointer keep their height too. */
+function showRows(list, wanted, isHeld) {
+  const shown = [...list.children];
+  const pointedAt = isHeld ? shown.findIndex((each) => each.matches(":hover")) : 0;
+  const heights = shown.map((each, index) => (index < pointedAt ? `${each.getBoundingClientRect().height}px` : ""));
+  shown.forEach((each, index) => (each.style.height = heights[index]));
+  const byName = new Map(wanted.map((each) => [each.dataset.key, each]));
+  const kept = (isHeld ? shown : []).map(({ dataset: { key } }) => byName.get(key) ?? html("a", { class: "row gone", "data-key": key }));
+  show(list, kept, wanted.filter((each) => !kept.includes(each)));
+}
+
+function columnHeads() {
+  const heads = (...names) => names.map((name) => html("span", {}, name));
+  return html(
     "div",
     { class: "row heads", "aria-hidden": "true" },
-    ["State", "Line", "Why, and what it has done"].map((head) => html("span", {}, head)),
-    html("div", { class: "figures" }, ["Model", "P95", "FPS"].map((head) => html("span", {}, head))),
+    heads(_("State"), _("Line and product"), _("Why, and what it has done")),
+    html("div", { class: "figures" }, html("span", { class: "period" }, _("This shift")), heads(...Object.values(COUNTED), _("Yield"), _("Trend"))),
   );
+}
+
+export function fleetView(asked) {
+  const find = _("Find a line or a product");
+  const search = html("input", { type: "search", placeholder: find, "aria-label": find, value: asked.get("search"), oninput: chosen });
+  const counts = html("div", { class: "counts", role: "group", "aria-label": _("Show only lines in one state") });
+  const [title, rows, rest] = [html("h1"), html("div", { class: "rows" }), html("p", { class: "quiet" })];
+  const isPointedAt = watchPointer(rows);
+  let only = Object.hasOwn(CONDITIONS, asked.get("only")) ? asked.get("only") : "";
+  let [hash, shownQuery] = [location.hash || "#", null];
+
+  const query = () => ({ search: search.value.trim(), only });
+
+  function chosen() {
+    hash = `#${new URLSearchParams(Object.entries(query()).filter(([, value]) => value))}`;
+    history.replaceState(null, "", hash);
+  }
+
+  function filterButton(condition, lines) {
+    const onclick = () => {
+      only = only === condition ? "" : condition;
+      chosen();
+    };
+    return html("button", { "data-key": condition, "aria-pressed": String(only === condition), onclick }, badge(condition, lines));
+  }
+
+  function comeBack() {
+    if (place.hash !== hash) return;
+    [...rows.children].find((each) => each.dataset.key === place.focused)?.focus({ preventScroll: true });
+    scrollTo(0, place.scrollY);
+  }
+
+  // Following a link to "#…" may scroll before the view is left, so the place is noted at the click.
+  rows.onclick = ({ target }) => Object.assign(place, { hash, scrollY, focused: target.closest("a")?.dataset.key });
+
   return {
-    node: html("div", {}, html("div", { class: "summary" }, title, search), counts, heads, rows, rest),
-    fetch: () => get("fleet", { search: search.value.trim(), limit: ROWS }),
+    node: html("div", {}, html("div", { class: "summary" }, title, search), counts, columnHeads(), rows, rest),
+    async fetch() {
+      const sent = query();
+      return { ...(await get("fleet", { ...sent, limit: ROWS })), query: JSON.stringify(sent) };
+    },
     show(fleet) {
       document.title = `${headline(fleet.counts)} · edgeguard`;
       show(title, headline(fleet.counts));
-      show(counts, Object.keys(CONDITIONS).filter((each) => fleet.counts[each]).map((each) => badge(each, fleet.counts[each])));
-      show(rows, fleet.rows.map((device) => row(device, fleet.now_s)));
+      const offered = Object.keys(CONDITIONS).filter((each) => fleet.counts[each] || each === only);
+      const held = isPointedAt() && fleet.query === shownQuery;
+      show(
+        counts,
+        offered.map((each) => filterButton(each, fleet.counts[each] ?? 0)),
+        html("small", { class: held ? "held" : "held off" }, _("Rows stay in place while you point at them.")),
+      );
+      showRows(rows, fleet.rows.map((line) => row(line, fleet.now_s)), held);
       const hidden = fleet.matching - fleet.rows.length;
-      show(rest, hidden > 0 && `${hidden} more, none worse than these. Find one by its name.`, search.value && !fleet.matching ? "No line has that in its name." : null);
+      show(
+        rest,
+        hidden > 0 && _("{count} more are not shown. None of them is worse than these.", { count: hidden }),
+        Boolean(search.value || only) && !fleet.matching && _("No line matches."),
+      );
+      if (shownQuery === null) comeBack();
+      shownQuery = fleet.query;
     },
   };
 }

@@ -1,0 +1,79 @@
+// One line's page. An operator's questions come first, and an engineer's last.
+
+import { get, repeat } from "./api.js";
+import { camerasPanel } from "./cameras.js";
+import { FOR_ENGINEERS, FOR_OPERATORS, commandPanel } from "./commands.js";
+import { coveragePanel } from "./coverage.js";
+import { html, named, show } from "./dom.js";
+import { engineersPanel } from "./engineers.js";
+import { eventList } from "./events.js";
+import { place } from "./fleet.js";
+import { CONDITIONS, badge, duration, explanation, lasted } from "./format.js";
+import { partsPanel } from "./parts.js";
+import { shiftPanel } from "./shift.js";
+import { _ } from "./words.js";
+
+const SPANS_S = [900, 3600, 28800, 86400];
+const PAST_EVERY_MS = 2000;
+
+function head(line) {
+  const age = line.metrics_age_s === null ? _("No readings have come.") : _("The figures below are {duration} old.", { duration: duration(line.metrics_age_s) });
+  return [
+    html(
+      "div",
+      { class: "summary" },
+      html("h1", {}, named(line.name)),
+      badge(line.condition),
+      html("small", {}, lasted(line, line.now_s)),
+      line.product && html("p", { class: "product" }, html("small", {}, _("Product"), " "), named(line.product)),
+    ),
+    html("div", { class: "why" }, explanation(line, line.now_s)),
+    line.stale && CONDITIONS[line.condition].tone === "bad" && html("p", { class: "age" }, age),
+  ];
+}
+
+const unknown = (name) => [
+  html("h1", {}, _("No line is called {name}", { name })),
+  html("p", { class: "why" }, _("The dashboard has not heard from a line of this name. It may have been renamed or removed.")),
+];
+
+export function lineView(name, signal) {
+  const [top, spans] = [html("div"), html("div", { class: "controls spans", role: "group", "aria-label": _("Time shown") })];
+  const [forOperators, forEngineers] = [FOR_OPERATORS, FOR_ENGINEERS].map((kinds) => commandPanel(name, kinds));
+  const [shift, parts, cameras] = [shiftPanel(), partsPanel(name), camerasPanel(name)];
+  const [coverage, events, engineers] = [coveragePanel(name, spans), eventList(), engineersPanel(forEngineers.node)];
+  const first = html("section", { class: "head" }, top, forOperators.node);
+  const rest = html("div", { hidden: true }, [shift, parts, cameras, coverage, events, engineers].map((panel) => panel.node));
+  let [spanS, isFollowingPast] = [SPANS_S[0], false];
+
+  function choose(seconds) {
+    spanS = seconds;
+    showPast();
+  }
+
+  async function showPast() {
+    const asked = spanS;
+    const button = (seconds) => html("button", { "aria-pressed": String(seconds === spanS), onclick: () => choose(seconds) }, duration(seconds));
+    show(spans, SPANS_S.map(button));
+    const past = await get("past", { name, span_s: asked }).catch(() => null); // The banner tells of an outage.
+    if (!past || asked !== spanS || signal.aborted) return;
+    coverage.show(past);
+    events.show(past.events);
+    engineers.showPast(past);
+  }
+
+  return {
+    node: html("div", {}, html("a", { href: place.hash, class: "back" }, "← ", _("All lines")), first, rest),
+    fetch: () => get("device", { name }),
+    show(line) {
+      document.title = `${name} · edgeguard`;
+      rest.hidden = forOperators.node.hidden = !line.is_known;
+      first.className = line.is_known ? `head ${CONDITIONS[line.condition].tone}` : "head";
+      show(top, line.is_known ? head(line) : unknown(name));
+      if (!line.is_known) return;
+      [forOperators, shift, parts, cameras, engineers, forEngineers].forEach((panel) => panel.show(line));
+      if (!isFollowingPast) repeat(showPast, PAST_EVERY_MS, signal);
+      isFollowingPast = true;
+    },
+  };
+}

@@ -1,0 +1,118 @@
+// The latest rejects with their pictures, and the search for one part.
+
+import { askDevice } from "./api.js";
+import { html, named, show } from "./dom.js";
+import { moment } from "./format.js";
+import { drawn } from "./picture.js";
+import { watchPointer } from "./pointing.js";
+import { _, whyNot } from "./words.js";
+
+const VERDICTS = { pass: ["good", "✓", _("Passed")], fail: ["bad", "✕", _("Failed")], not_inspected: ["warn", "?", _("Not inspected")] };
+// A device takes ten commands at once and then one a second. Pictures leave some of that for the buttons.
+const [FETCHES_AT_ONCE, FETCH_EVERY_MS] = [8, 2500];
+const [MOST_TRIES, PICTURES_KEPT] = [2, 48];
+
+const askForPicture = (name, record, camera) => askDevice("picture", { name, record, camera }).catch((error) => ({ message: whyNot(error) }));
+
+/** Fetches the first picture of each part that is shown, one at a time. */
+function thumbnails(name) {
+  const answers = new Map();
+  let [isBusy, allowance, allowedAtMs] = [false, FETCHES_AT_ONCE, performance.now()];
+  return {
+    of: (part) => answers.get(part.record),
+    async fetchNext(parts) {
+      allowance = Math.min(FETCHES_AT_ONCE, allowance + (performance.now() - allowedAtMs) / FETCH_EVERY_MS);
+      allowedAtMs = performance.now();
+      const tries = (part) => answers.get(part.record)?.tries ?? 0;
+      const missing = parts.filter((part) => part.cameras.length && !answers.get(part.record)?.picture && tries(part) < MOST_TRIES);
+      const [part] = missing.sort((a, b) => tries(a) - tries(b));
+      if (!part || isBusy || allowance < 1 || document.hidden) return;
+      [isBusy, allowance] = [true, allowance - 1];
+      answers.set(part.record, { ...(await askForPicture(name, part.record, part.cameras[0])), tries: tries(part) + 1 });
+      if (answers.size > PICTURES_KEPT) answers.delete(answers.keys().next().value);
+      isBusy = false;
+    },
+  };
+}
+
+function described(part) {
+  const [tone, sign, word] = VERDICTS[part.verdict];
+  const verdict = html("span", { class: `verdict ${tone}` }, html("span", { "aria-hidden": "true" }, sign, " "), word);
+  return [
+    html("span", { class: "heading" }, html("b", {}, part.part_id ? named(part.part_id) : _("No part id")), html("time", {}, moment(part.unix_s))),
+    html("span", {}, verdict, [part.because, part.labels.length > 0 && named(part.labels.join(", ")), part.product && named(part.product)].map((each) => each && [" · ", each])),
+  ];
+}
+
+/** Every camera's picture of one part, large. */
+function viewer(name) {
+  const content = html("div");
+  const node = html("dialog", { "aria-label": _("Pictures of a part") }, html("button", { class: "close", onclick: () => node.close() }, _("Close")), content);
+  return {
+    node,
+    async open(part) {
+      const figures = part.cameras.map(() => html("figure", { class: "snapshot" }, _("Waiting for the device…")));
+      content.replaceChildren(html("p", {}, described(part)), ...figures);
+      node.showModal();
+      for (const [index, camera] of part.cameras.entries()) {
+        const { picture, message } = await askForPicture(name, part.record, camera);
+        const caption = _("Camera {camera}", { camera });
+        figures[index].replaceChildren(picture ? drawn(picture, caption) : message, html("figcaption", {}, caption));
+      }
+    },
+  };
+}
+
+export function partsPanel(name) {
+  const [pictures, large] = [thumbnails(name), viewer(name)];
+  const [title, cards, note] = [html("h2"), html("div", { class: "cards" }), html("p", { class: "quiet", role: "status" })];
+  const field = html("input", { type: "search", maxlength: 255, placeholder: _("Part id"), "aria-label": _("Part id"), oninput: () => field.value || endSearch() });
+  const form = html("form", { class: "controls", role: "search", onsubmit: search }, field, html("button", {}, _("Find")));
+  const node = html("section", { class: "parts", hidden: true }, html("div", { class: "heading" }, title, form), cards, note, large.node);
+  const isPointedAt = watchPointer(cards);
+  let [rejects, found, searches, shownState] = [null, null, 0, null];
+
+  function endSearch() {
+    [found, searches] = [null, searches + 1];
+  }
+
+  async function search(event) {
+    event.preventDefault();
+    endSearch();
+    const [partId, number] = [field.value.trim(), searches];
+    if (!partId) return;
+    found = { partId, parts: [], message: _("Waiting for the device…") };
+    const answer = await askDevice("part", { name, part_id: partId }).catch((error) => ({ parts: [], message: whyNot(error) }));
+    const none = answer.parts.length === 0 && _("The device has no record of this part.");
+    if (number === searches) found = { partId, parts: answer.parts, message: answer.ok ? none : answer.message };
+  }
+
+  function card(part, canFetch) {
+    const { picture, message } = pictures.of(part) ?? {};
+    const canOpen = canFetch && part.cameras.length > 0;
+    const instead = message ?? (canOpen ? _("Waiting for the device…") : _("No picture"));
+    const frame = (picture || canFetch) && html("span", { class: "frame" }, picture ? drawn(picture, _("The part's picture"), { withLabels: false }) : instead);
+    const attributes = { class: "card", "data-key": `${canOpen} ${part.record}` };
+    return canOpen ? html("button", { ...attributes, onclick: () => large.open(part) }, frame, described(part)) : html("div", attributes, frame, described(part));
+  }
+
+  return {
+    node,
+    show({ shift, lookups, stale }) {
+      node.hidden = !shift;
+      if (!shift) return;
+      const canFetch = lookups.includes("picture");
+      form.hidden = !lookups.includes("find_part");
+      if (rejects === null || !(isPointedAt() || large.node.open)) rejects = shift.rejects;
+      const parts = found?.parts ?? rejects;
+      if (canFetch) pictures.fetchNext(parts);
+      const notAllowed = !canFetch && !stale && _("To see pictures here, add picture to this device's mqtt.commands.");
+      show(title, found ? _("Part {id}", { id: found.partId }) : _("Latest rejects"));
+      show(note, found ? found.message : parts.length === 0 ? _("No part has been rejected lately.") : notAllowed);
+      // Building a picture makes the browser decode it, so the cards are built only when they change.
+      const state = JSON.stringify([canFetch, parts.map((part) => [part, pictures.of(part)?.tries])]);
+      if (state !== shownState) show(cards, parts.map((part) => card(part, canFetch)));
+      shownState = state;
+    },
+  };
+}

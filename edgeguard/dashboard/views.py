@@ -1,0 +1,139 @@
+"""What the page shows of one device: its row in the list, and the top of its own page."""
+
+from typing import Any, NamedTuple
+
+from edgeguard.dashboard.clock import Now
+from edgeguard.dashboard.device import Condition, Device
+from edgeguard.dashboard.inbound import Status, Text
+from edgeguard.dashboard.translation import reason_text, text
+from edgeguard.sentences import say
+
+_ACTION_SHOWS_FOR_S = 3600.0  # Or for as long as the line is degraded.
+_OUT_OF_REACH = ("offline", "silent", "unreadable")
+# These only read what the device has stored, so a dashboard without buttons may send them.
+LOOKUPS = ("find_part", "picture")
+_STATUS_SHOWN = {"cameras", "model", "models", "rung", "products", "provider", "version", "clock_synced"}
+
+
+class Declared(NamedTuple):
+    stopped: bool
+    maintenance: bool
+    held: bool
+
+
+def declared(status: Status | None, condition: Condition) -> Declared:
+    if status is None or condition in _OUT_OF_REACH:
+        return Declared(False, False, False)
+    in_maintenance = status.reason == "maintenance" or status.maintenance_until_ts is not None
+    return Declared(status.reason == "line_stopped", in_maintenance, status.held)
+
+
+def offered(status: Status | None, condition: Condition) -> list[str]:
+    """The buttons that the device accepts, and that would do something in its present state."""
+    if status is None or condition in _OUT_OF_REACH:
+        return []
+    stopped, maintenance, held = declared(status, condition)
+    has_worker = status.model is not None and status.state != "starting"
+    gives_no_frames = ("unreachable", "stalled", "ended", "crash", "opening", "loading")
+    applies = {
+        "select_product": len(status.products) > 1,
+        "snapshot": any(each.reason not in gives_no_frames for each in status.cameras.values()),
+        "line_stopped": not stopped,
+        "line_running": stopped,
+        "maintenance": not maintenance,
+        "end_maintenance": maintenance and not stopped,
+        "hold_model": has_worker and len(status.models) > 1 and not held,
+        "release_model": held,
+        "restart_worker": has_worker,
+        "profile": has_worker,
+        "reset_baseline": status.state in ("healthy", "degraded"),
+        "rollback": status.state != "starting",
+    }
+    action_of = {"end_maintenance": "line_running"}
+    return [kind for kind, does in applies.items() if does and action_of.get(kind, kind) in status.commands]
+
+
+def row(device: Device, now: Now) -> dict[str, Any]:
+    (condition, since_s), known, metrics = device.condition(now), device.known, device.metrics
+    age_s = now.monotonic_s - device.metrics_s if metrics else None
+    action, shown_action = known.action, None
+    if action is not None and (condition == "degraded" or now.unix_s - action.unix_s < _ACTION_SHOWS_FOR_S):
+        shown_action = {"unix_s": action.unix_s, "message": action.text, "outcome": action.outcome}
+    return {
+        "name": device.name,
+        "condition": condition,
+        "since_s": since_s,
+        "reasons": _reasons(device, condition, now),
+        "action": shown_action,
+        "product": known.status.product if known.status else None,
+        "shift": device.shift.summary(known.clock, now),
+        "inspected_fps": metrics.inspected_fps if metrics else None,
+        "metrics_age_s": None if age_s is None else round(age_s, 1),
+        "stale": condition in _OUT_OF_REACH or not device.presence.is_heard,
+    }
+
+
+def detail(device: Device, now: Now, *, can_send: bool, buttons: bool) -> dict[str, Any]:
+    shown, status, clock = row(device, now), device.known.status, device.known.clock
+    condition = shown["condition"]
+    allowed = status.commands if status and can_send and condition not in _OUT_OF_REACH else []
+    return shown | {
+        "status": status.model_dump(include=_STATUS_SHOWN) if status else None,
+        "metrics": device.metrics.model_dump(exclude={"cameras"}) if device.metrics else None,
+        "notes": status.texts(status.notes) if status else [],
+        "cameras": _cameras(device, condition),
+        "shift": device.shift.detail(clock, now),
+        "declared": {
+            **declared(status, condition)._asdict(),
+            "held_until_s": clock.local(status.held_until_ts) if status else None,
+            "maintenance_until_s": clock.local(status.maintenance_until_ts) if status else None,
+        },
+        "offered": offered(status, condition) if can_send and buttons else [],
+        "lookups": [action for action in LOOKUPS if action in allowed],
+        "unreadable_messages": device.unreadable_messages + device.shift.unreadable_messages,
+    }
+
+
+def _reasons(device: Device, condition: Condition, now: Now) -> list[Text]:
+    status = device.known.status
+    if device.status_is_unreadable:
+        return [text(say("dashboard.status_unreadable"))]
+    if status is None:
+        return [text(say("dashboard.no_status"))]
+    if condition == "offline":
+        was_stopped = (status.state, status.reason) == ("offline", "stopped")
+        return [status.text if was_stopped else text(say("dashboard.connection_lost"))]
+    if condition == "silent":
+        return [text(say("dashboard.silent")), _last_said(status)]
+    if condition == "unheard":
+        return [text(say("dashboard.unheard"))]
+    alarms = sorted(device.alarms(now), key=lambda each: each.severity != "critical")
+    warnings = [*(each.text for each in alarms), *status.texts(status.anomalies)]
+    if condition in ("alarm", "warning"):
+        return warnings if status.state == "healthy" else [*warnings, status.text]
+    return [status.text, *warnings]
+
+
+def _last_said(status: Status) -> Text:
+    said = text(say("dashboard.last_said", message=status.message))
+    said.sentence["data"]["message"] = status.sentence or status.message
+    return said
+
+
+def _cameras(device: Device, condition: Condition) -> list[dict[str, Any]]:
+    status, measured = device.known.status, device.metrics.cameras if device.metrics else {}
+    is_current = condition not in _OUT_OF_REACH and device.presence.is_heard
+    shown = []
+    for name, camera in (status.cameras if status else {}).items():
+        figures = (measured[name].picture if name in measured else None) or {}
+        is_blind = is_current and camera.state == "not_inspecting"
+        shown.append(
+            {
+                "name": name,
+                "state": camera.state if is_current else None,
+                "because": reason_text(camera.reason) if is_blind and camera.reason else None,
+                "model": camera.model,
+                "figures": {key: figure.model_dump() for key, figure in figures.items()},
+            }
+        )
+    return shown
