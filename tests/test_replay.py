@@ -106,7 +106,8 @@ def test_an_action_is_told_once_an_episode_however_far_apart_the_rows_are(replay
     switch = next(each for each in events if each["kind"] == "model_switched")
     assert 180 <= switch["t_s"] - part * gap_s <= max(185 + gap_s, 2 * gap_s)  # three slow rows at least
     assert (switch["data"]["to"], switch["data"]["reason"]) == ("light", "latency")
-    assert set(switch) == {"device", "ts", "id", "kind", "severity", "message", "clock_synced", "data", "t_s"}
+    assert set(switch) >= {"device", "ts", "id", "kind", "severity", "message", "clock_synced", "data", "t_s"}
+    assert switch["sentence"]["code"]
     assert len({each["id"] for each in events}) == len(events)
 
 

@@ -16,6 +16,7 @@ _UNIT_BY_ENDING = {"_ms": "ms", "t_s": "s", "_fps": "fps", "_bytes": "b", "_c": 
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{2,3}})*\{mark}\d{{3}}") for mark in ".,"}
 _DAY_AND_MONTH = re.compile(r"\s*(\d{1,2})([/.-])(\d{1,2})\2\d{2}")
+_LONGEST_DATE = 100
 _OTHER = {".": ",", ",": "."}
 
 
@@ -74,17 +75,20 @@ def moment(cell: str, decimal_mark: str | None, *, day_first: bool | None) -> da
     if day_first is None and needs_date_order(text):
         raise ValueError("may have the day or the month first; say which with --date-order")
     try:
+        if len(text) > _LONGEST_DATE:
+            raise ValueError
         if re.fullmatch(r"[\d.,]+", text):
             return _from_number(number(text, "ts", decimal_mark) or 0.0)
         try:
             found = datetime.fromisoformat(text.replace("Z", "+00:00"))
         except ValueError:  # dateutil is fifty times slower, so it comes second
             spelled = re.sub(r"[年月]", "-", text).replace("日", " ")
+            spelled = re.sub(r"(?i)(?:UTC|GMT) ?(?=[+-])", " ", spelled)  # dateutil turns UTC+8 into -08:00.
             dayfirst = bool(day_first) and needs_date_order(text)
             found = parser.parse(spelled, dayfirst=dayfirst, default=EPOCH.replace(tzinfo=None))
         found = found if found.tzinfo else found.replace(tzinfo=timezone.utc)
         found.astimezone(timezone.utc)  # refuses an impossible offset or year
-    except (ValueError, OverflowError):
+    except (ValueError, ArithmeticError):
         raise ValueError("is not a date and time, such as 2026-03-31 14:05:00") from None
     return found
 

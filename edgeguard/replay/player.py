@@ -13,6 +13,7 @@ from edgeguard.readings import Reading
 from edgeguard.replay.cells import EPOCH
 from edgeguard.replay.trace import READING_COLUMNS, Row
 from edgeguard.reporting.messages import Event
+from edgeguard.sentences import as_data
 
 _OBSERVE_EVERY_S = 0.25
 _MOST_FRAMES_AT_ONCE = 1000
@@ -92,6 +93,7 @@ def _event(device: str, count: int, row: Row, report: Report) -> ReplayedEvent:
         kind=report.kind,
         severity=report.severity,
         message=report.message,
+        sentence=as_data(report.message),
         clock_synced=None if when else False,
         data=dict(report.data),
         t_s=round(row.t_s, 3),

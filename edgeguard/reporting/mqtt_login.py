@@ -51,6 +51,10 @@ class Login:
         """A client that is logged in. Raises LoginError."""
         return self._open(will=(1, True)).client
 
+    def connect_with(self, prepare: Callable[[Client], None]) -> Client:
+        """As `connect`, but `prepare` sets the will."""
+        return self._open(will=None, prepare=prepare).client
+
     def find_cause(self, trouble: Sentence) -> Sentence:
         """In MQTT 3.1.1 a broker cannot say that it lacks a feature, so this tries without each in turn."""
         if trouble.code not in ("broker.hung_up", "broker.refused", "broker.login_or_client_id"):
@@ -80,7 +84,10 @@ class Login:
         return True
 
     def _open(
-        self, will: tuple[int, bool] | None, protocol: MQTTProtocolVersion = MQTTProtocolVersion.MQTTv311
+        self,
+        will: tuple[int, bool] | None,
+        protocol: MQTTProtocolVersion = MQTTProtocolVersion.MQTTv311,
+        prepare: Callable[[Client], None] | None = None,
     ) -> _Session:
         """`will` is its QoS and whether it is retained."""
         client = Client(CallbackAPIVersion.VERSION2, self._client_id, protocol=protocol)
@@ -92,6 +99,8 @@ class Login:
             client.tls_set_context(self._tls)
         if will is not None:
             client.will_set(f"{self.root}/status", self._will(), *will)
+        if prepare is not None:
+            prepare(client)
         answers: list[tuple[Any, Any]] = []
         client.on_connect = lambda _client, _data, _flags, *answer: answers.append(answer)
         try:
