@@ -1,0 +1,60 @@
+"""The messages of one connection, in order: births, then what changes, then deaths. Pure."""
+
+from typing import NamedTuple
+
+from edgeguard.reporting.sparkplug.values import LAST_PART, DataType, Snapshot, Value, Values
+
+REBIRTH = "Node Control/Rebirth"
+# Both `seq` and `bdSeq` go from 255 back to 0.
+SEQ_COUNT = 256
+
+
+class Message(NamedTuple):
+    topic: str
+    values: Values
+    measured_unix_ms: int
+    seq: int | None
+
+
+class Session:
+    def __init__(self, group: str, node: str, bd_seq: int) -> None:
+        self._group, self._node = group, node
+        self._bd_seq = {"bdSeq": Value(DataType.INT64, bd_seq)}
+        self._next_seq = 0
+        self._sent = Snapshot(0, {}, {})
+
+    def topic(self, kind: str, *camera: str) -> str:
+        return "/".join(("spBv1.0", self._group, kind, self._node, *camera))
+
+    def death(self, unix_ms: int) -> Message:
+        return Message(self.topic("NDEATH"), self._bd_seq, unix_ms, None)
+
+    def births(self, now: Snapshot) -> list[Message]:
+        self._next_seq, self._sent = 0, now._replace(cameras={})
+        values = {**self._bd_seq, REBIRTH: Value(DataType.BOOLEAN, False), **now.node}
+        return [self._numbered(self.topic("NBIRTH"), values, now), *self.changes(now)]
+
+    def changes(self, now: Snapshot) -> list[Message]:
+        before, self._sent = self._sent, now
+        lost = [name for name in before.cameras if name not in now.cameras]
+        messages = [self._numbered(self.topic("DDEATH", name), {}, now) for name in lost]
+        for name, values in now.cameras.items():
+            if name not in before.cameras:
+                messages.append(self._numbered(self.topic("DBIRTH", name), values, now))
+            elif changed := _changed(before.cameras[name], values):
+                messages.append(self._numbered(self.topic("DDATA", name), changed, now))
+        if changed := _changed(before.node, now.node):
+            messages.append(self._numbered(self.topic("NDATA"), changed, now))
+        return messages
+
+    def _numbered(self, topic: str, values: Values, now: Snapshot) -> Message:
+        seq, self._next_seq = self._next_seq, (self._next_seq + 1) % SEQ_COUNT
+        return Message(topic, values, now.unix_ms, seq)
+
+
+def _changed(before: Values, now: Values) -> Values:
+    changed = {name: value for name, value in now.items() if before[name] != value}
+    # A part is sent whole, so that a historian has a verdict for each part even when they all pass.
+    if any(name.startswith(LAST_PART) for name in changed):
+        changed |= {name: value for name, value in now.items() if name.startswith(LAST_PART)}
+    return changed
