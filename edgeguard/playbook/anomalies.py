@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from edgeguard.events import Report, Severity
+from edgeguard.sentences import say
 
 AnomalyClass = Literal["jitter", "degradation", "exhaustion", "gpu"]
 Cause = Literal[
@@ -80,8 +81,11 @@ class Anomalies:
             "cause": cause.cause,
             "evidence": {**cause.evidence, **symptom.evidence},
         }
-        because = "the cause is unknown" if cause.cause == "unknown" else f"likely cause: {cause.clause}"
-        report = Report("anomaly", severity, f"{symptom.clause}; {because}.", data)
+        if cause.cause == "unknown":
+            message = say("diagnosis.without_cause", symptom=symptom.clause)
+        else:
+            message = say("diagnosis.with_cause", symptom=symptom.clause, cause=cause.clause)
+        report = Report("anomaly", severity, message, data)
         self._reports.append(report)
         if state is not None:
             state.report = report

@@ -37,12 +37,14 @@ class Line:
         self._device = device
         self._load_s = load_s
         self._will_load = will_load
+        # The supervisor may refuse a worker that has loaded, for example for lack of memory.
+        self.refuse: Callable[[Replace], Failure | None] = lambda _order: None
         self.t_s = 0.0
         self.worker: Worker | None = None
         self.loading: tuple[float, Replace] | None = None
         self.orders: list[tuple[float, Replace]] = []  # after the first
         self.reports: list[tuple[float, Report]] = []
-        self._carry_out(playbook.start())
+        self.carry_out(playbook.start())
         self.orders.clear()
 
     def run(self, until_s: float, step_s: float = _SHORTEST_STEP_S) -> "Line":
@@ -59,7 +61,7 @@ class Line:
         if self.loading is not None:
             slowed = [latency_ms * _SLOWER_IN_OVERLAP for latency_ms in seen.latencies_ms]
             seen = replace(seen, latencies_ms=slowed, overlap=True)
-        self._carry_out(self.playbook.observe(seen))
+        self.carry_out(self.playbook.observe(seen))
         if self.loading is not None and self.t_s >= self.loading[0]:
             self._finish_loading(self.loading[1])
         return seen
@@ -67,7 +69,7 @@ class Line:
     def lose_worker(self, failure: Failure, *, spare: bool = False) -> None:
         assert self.worker is not None
         self.worker = replace(self.worker, started_s=self.t_s) if spare else None
-        self._carry_out(self.playbook.worker_lost(self.t_s, failure, spare_took_over=spare))
+        self.carry_out(self.playbook.worker_lost(self.t_s, failure, spare_took_over=spare))
 
     def told(self, kind: str) -> list[tuple[float, Report]]:
         return [(t_s, report) for t_s, report in self.reports if report.kind == kind]
@@ -75,21 +77,21 @@ class Line:
     def _finish_loading(self, order: Replace) -> None:
         self.loading = None
         worker = Worker(order.rung, self.t_s, order.batch)
-        failure = None
+        failure = self.refuse(order)
         if not self._will_load(self.t_s, order):
             failure = Failure("load", "its file is damaged")
-        elif order.trial_limit_ms is not None:
+        elif failure is None and order.trial_limit_ms is not None:
             p95_ms = percentile(self._device(self.t_s, worker).latencies_ms, 95)
             if p95_ms is not None and p95_ms > order.trial_limit_ms:
                 failure = Failure("too_slow", "it was too slow in its trial", {"latency_p95_ms": p95_ms})
         if failure is None:
             self.worker = worker
-            self._carry_out(self.playbook.took_over(self.t_s, {}))
+            self.carry_out(self.playbook.took_over(self.t_s, {}))
         else:
             old_stays = self.worker is not None
-            self._carry_out(self.playbook.replacement_failed(self.t_s, failure, old_stays=old_stays))
+            self.carry_out(self.playbook.replacement_failed(self.t_s, failure, old_stays=old_stays))
 
-    def _carry_out(self, decisions: Iterable[Decision]) -> None:
+    def carry_out(self, decisions: Iterable[Decision]) -> None:
         for decision in decisions:
             if isinstance(decision, Report):
                 self.reports.append((self.t_s, decision))

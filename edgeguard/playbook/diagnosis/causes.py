@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 from edgeguard.playbook.anomalies import Cause, Finding
 from edgeguard.playbook.baselines.baseline import Baseline
 from edgeguard.playbook.diagnosis.ticks import Tick, Ticker
-from edgeguard.units import format_size
+from edgeguard.sentences import say
 
 LEAKS: tuple[Cause, ...] = ("host_memory_leak", "gpu_memory_leak")
 UNKNOWN = Finding("unknown", "")
@@ -25,7 +26,7 @@ class Scene:
     baseline: Baseline
     latency_ratio: float = 1.0  # the median, over the baseline's
     leak: Finding | None = None
-    # A camera left its pin long before the slow-down began, so that is not what began it.
+    # A camera's size changed long before the slow-down began, so that is not its cause.
     drift_is_old: bool = False
 
     def rose(self, signal: str, *, to: float, by: float) -> bool:
@@ -56,9 +57,7 @@ def input_size(scene: Scene) -> Finding | None:
                 "×".join(map(str, size or ())) for size in (camera.actual_size, camera.pinned_size)
             )
             evidence = {"camera": camera.name, "actual_size": actual, "pinned_size": pinned}
-            return Finding(
-                "input_size_changed", f"camera {camera.name} gives {actual}, not {pinned}", evidence
-            )
+            return Finding("input_size_changed", say("diagnosis.input_size_changed", **evidence), evidence)
     return None
 
 
@@ -71,7 +70,7 @@ def _cpu_fallback(scene: Scene) -> Finding | None:
     if not declared and not (gpu_deserted and scene.latency_ratio >= 1.5):
         return None
     evidence = {"provider_fallback": why, **scene.figures("gpu_percent", "cpu_percent")}
-    return Finding("cpu_fallback", "the model no longer runs on the GPU as it did", evidence)
+    return Finding("cpu_fallback", say("diagnosis.cpu_fallback"), evidence)
 
 
 def _thermal(scene: Scene) -> Finding | None:
@@ -82,7 +81,7 @@ def _thermal(scene: Scene) -> Finding | None:
     if not (guess or scene.rose("thermal_throttling", to=0.3, by=0.3)):
         return None
     evidence = scene.figures("thermal_throttling", "temp_c", "gpu_clock_hz")
-    return Finding("thermal_throttling", "the device is too hot, and holds its clocks back", evidence)
+    return Finding("thermal_throttling", say("diagnosis.thermal_throttling"), evidence)
 
 
 def _power(scene: Scene) -> Finding | None:
@@ -92,25 +91,25 @@ def _power(scene: Scene) -> Finding | None:
     if not (guess or scene.rose("power_throttling", to=0.15, by=0.15)):
         return None
     evidence = scene.figures("power_throttling", "gpu_clock_hz", "temp_c")
-    return Finding("power_throttling", "the power limit holds the clocks back", evidence)
+    return Finding("power_throttling", say("diagnosis.power_throttling"), evidence)
 
 
 def _swapping(scene: Scene) -> Finding | None:
     if not scene.rose("swap_bytes_per_s", to=1e6, by=1e6):
         return None
-    rate = format_size(scene.ticker.recent_mean("swap_bytes_per_s") or 0)
+    rate = round(scene.ticker.recent_mean("swap_bytes_per_s") or 0)
     evidence = scene.figures("swap_bytes_per_s", "iowait_percent")
-    return Finding("swapping", f"the device swaps {rate} a second", evidence)
+    return Finding("swapping", say("diagnosis.swapping", rate_bytes=rate), evidence)
 
 
 def _io_wait(scene: Scene) -> Finding | None:
     if not scene.rose("iowait_percent", to=10, by=8):
         return None
-    return Finding("io_wait", "the CPU is waiting for storage", scene.figures("iowait_percent"))
+    return Finding("io_wait", say("diagnosis.io_wait"), scene.figures("iowait_percent"))
 
 
 def _neighbour(scene: Scene) -> Finding | None:
-    # On a device that was busy before, a new hog takes the old one's place and not much more CPU.
+    # On a device that was busy before, a new busy process adds little to the total CPU load.
     hungry = scene.rose("neighbour_cpu_percent", to=50, by=30) or (
         scene.rose("neighbour_cpu_percent", to=80, by=10) and scene.rose("cpu_percent", to=95, by=0)
     )
@@ -118,11 +117,15 @@ def _neighbour(scene: Scene) -> Finding | None:
     evidence = scene.figures("neighbour_cpu_percent", "cpu_percent")
     if hungry and (cpu_percent is None or cpu_percent >= 60):
         name = scene.ticker.neighbour_name
-        clause = f"{name} takes {evidence['neighbour_cpu_percent']:.0f}% of a core"
+        clause = say("diagnosis.cpu_unknown_neighbour")
+        if name is not None:
+            clause = say(
+                "diagnosis.cpu_neighbour", process=name, percent=evidence["neighbour_cpu_percent"] or 0
+            )
         return Finding("cpu_neighbour", clause, {"process": name, **evidence})
     unseen = scene.ticker.recent_mean("neighbour_cpu_percent") is None
     if unseen and scene.rose("cpu_percent", to=_BUSY_CPU_PERCENT, by=25):
-        return Finding("cpu_neighbour", "something has taken up the CPU", {"process": None, **evidence})
+        return Finding("cpu_neighbour", say("diagnosis.cpu_unknown_neighbour"), {"process": None, **evidence})
     return None
 
 
@@ -140,14 +143,14 @@ def _bandwidth(scene: Scene) -> Finding | None:
     if not (slow_clock or scene.rose("emc_percent", to=30, by=18)):
         return None
     evidence = scene.figures("emc_percent", "emc_clock_hz")
-    return Finding("memory_bandwidth", "the memory bus is crowded", evidence)
+    return Finding("memory_bandwidth", say("diagnosis.memory_bandwidth"), evidence)
 
 
 def _dark(scene: Scene) -> Finding | None:
     for camera in scene.tick.seen.cameras:
         if scene.fell(f"brightness/{camera.name}", to_share=0.6):
             figures = scene.figures(f"brightness/{camera.name}", f"captured_fps/{camera.name}")
-            clause = f"the picture of camera {camera.name} has darkened"
+            clause = say("diagnosis.dark_picture", camera=camera.name)
             return Finding("dark_picture", clause, {"camera": camera.name, **figures})
     return None
 
@@ -160,7 +163,7 @@ def slow_camera(scene: Scene, share: float = SLOW_RATE) -> Finding | None:
         usual = camera.pinned_fps or scene.baseline.settled(signal)
         if usual and (now := scene.tick.signals[signal]) < usual * share:
             evidence = {"camera": camera.name, "captured_fps": round(now, 1), "usual_fps": round(usual, 1)}
-            clause = f"camera {camera.name} or its network gives {now:.3g} frames a second, not {usual:.3g}"
+            clause = say("diagnosis.slow_camera", camera=camera.name, fps=now, usual_fps=usual)
             return Finding("slow_camera", clause, evidence)
     return None
 
@@ -170,19 +173,19 @@ def _starved(scene: Scene) -> Finding | None:
         return None
     if scene.tick.seen.cameras:
         return slow_camera(scene)
-    # A trace has no cameras. Fewer frames, each as quick as ever, with the GPU at ease, were never offered.
+    # A trace has no cameras. If latency and GPU load are as usual, the missing frames never arrived.
     as_quick = bool(scene.tick.latencies_ms) and scene.latency_ratio < 1.15
     if (
         as_quick
         and scene.fell("inspected_fps", to_share=SLOW_RATE)
         and not scene.rose("gpu_percent", to=0, by=10)
     ):
-        return Finding("slow_camera", "fewer frames arrive", scene.figures("inspected_fps"))
+        return Finding("slow_camera", say("diagnosis.fewer_frames_arrive"), scene.figures("inspected_fps"))
     return None
 
 
 def _starved_alone(scene: Scene) -> Finding | None:
-    """With the model as quick as ever, what else goes on in the device is beside the point."""
+    """If the model is as fast as usual, the camera is the cause, whatever else happens on the device."""
     if scene.latency_ratio >= 1.15 or (starved := _starved(scene)) is None:
         return None
     return _dark(scene) or starved
@@ -192,7 +195,11 @@ def _runtime(scene: Scene) -> Finding | None:
     changed = scene.baseline.changed(scene.tick.versions)
     if not changed:
         return None
-    clause = ", ".join(f"{name} went from {each['from']} to {each['to']}" for name, each in changed.items())
+    each_change = (
+        say("diagnosis.runtime_changed", package=name, old=each["from"], new=each["to"])
+        for name, each in changed.items()
+    )
+    clause = reduce(lambda first, second: say("diagnosis.both", first=first, second=second), each_change)
     return Finding("runtime_changed", clause, {"changed": changed})
 
 

@@ -1,4 +1,4 @@
-"""Diagnosis: shows each second to the four kinds of anomaly, and teaches the baseline the healthy ones."""
+"""Checks each second for the four classes of anomaly, and lets the baseline learn from healthy seconds."""
 
 from collections import deque
 from dataclasses import replace
@@ -14,6 +14,7 @@ from edgeguard.playbook.diagnosis.jitter import Jitter
 from edgeguard.playbook.diagnosis.slowness import Latency, LatencyWindow, Throughput, throughput
 from edgeguard.playbook.diagnosis.ticks import Tick, Ticker
 from edgeguard.playbook.observation import Observation
+from edgeguard.sentences import say
 
 _LONGEST_WARM_UP_S = 10.0
 
@@ -29,7 +30,7 @@ class Diagnosis:
         self._rung = 0
         self._warm_up_s = min(_LONGEST_WARM_UP_S, self._config.min_history_s / 5)
         self._learn_from_s = 0.0
-        # The cause that drove the last model out, and that model's baseline, which can tell when it ends.
+        # The cause of the last switch, with the old model's baseline. Nothing is learned while it lasts.
         self._inherited: tuple[Cause, Baseline] | None = None
         self._start_afresh(0.0, "")
 
@@ -53,13 +54,13 @@ class Diagnosis:
         if rung != self._rung:
             cause = self.slowdown_cause
             self._inherited = (cause, self._baselines[self._rung]) if cause not in (None, "unknown") else None
-            self._start_afresh(t_s, "Another model runs now, and is held against its own baseline.")
+            self._start_afresh(t_s, say("diagnosis.other_model"))
             self._rung = rung
 
     def reset_baselines(self, t_s: float) -> None:
         self._baselines.forget()
         self._inherited = None
-        self._start_afresh(t_s, "The baseline was reset, and is learned afresh.")
+        self._start_afresh(t_s, say("diagnosis.baseline_reset"))
 
     def observe(self, seen: Observation) -> list[Report]:
         if seen.overlap:
@@ -67,7 +68,7 @@ class Diagnosis:
             self._learn_from_s = seen.t_s + self._warm_up_s
         if (tick := self._ticker.add(seen)) is not None:
             if self._baselines.follow_power_mode(seen.reading.power_mode):
-                self._start_afresh(tick.t_s, "The power mode was changed, so the baseline starts afresh.")
+                self._start_afresh(tick.t_s, say("diagnosis.power_mode_changed"))
             self.exhaustion.judge(tick)
             if not seen.overlap:
                 self._judge(tick, self._baselines[self._rung])
@@ -90,7 +91,7 @@ class Diagnosis:
         scene = Scene(tick, self._ticker, baseline, latency.ratio if latency else 1.0, self.exhaustion.leak)
         was_degraded = degradation.KEY in self.anomalies
         self._gpu.judge(scene, rate, slow=self._degradation.is_slow)
-        self._degradation.judge(scene, latency, rate, gpu_pinned=self._gpu.is_pinned)
+        self._degradation.judge(scene, latency, rate, gpu_is_full=self._gpu.is_full)
         if degradation.KEY in self.anomalies or gpu.KEY in self.anomalies:
             self._jitter.forget_burst()
             if self.slowdown_cause in ("unknown", "slow_camera"):

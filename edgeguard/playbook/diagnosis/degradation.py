@@ -10,7 +10,7 @@ from edgeguard.playbook.diagnosis import causes
 from edgeguard.playbook.diagnosis.causes import SLOW_RATE, Scene
 from edgeguard.playbook.diagnosis.slowness import Latency, Throughput
 from edgeguard.playbook.streak import Streak
-from edgeguard.units import format_duration
+from edgeguard.sentences import say
 
 KEY = "degradation"
 LASTS_S = 10.0
@@ -43,20 +43,20 @@ class Degradation:
         return bool(self._slow.count or self._few.count or self._off_pin.count) or KEY in self._anomalies
 
     def judge(
-        self, scene: Scene, latency: Latency | None, rate: Throughput | None, *, gpu_pinned: bool
+        self, scene: Scene, latency: Latency | None, rate: Throughput | None, *, gpu_is_full: bool
     ) -> None:
         tick, anomalies = scene.tick, self._anomalies
         self._follow(scene, latency, rate)
         slow = self._slow.reached(LASTS_S, 2)
-        # Lost throughput alone, with the GPU flat out, is the `gpu` class.
-        slowness = slow or (self._few.reached(LASTS_S) and not gpu_pinned)
+        # Lost throughput alone, with the GPU fully busy, is the `gpu` class.
+        slowness = slow or (self._few.reached(LASTS_S) and not gpu_is_full)
         self.cause = self._cause(scene).cause if slowness else None
         if KEY not in anomalies:
             self._told_slowness = False
             if slowness or self._off_pin.reached(LASTS_S):
                 self._tell("warning", scene, latency, rate, slowness=slowness)
         elif self._calm.reached(calm_needed_s(anomalies.age_s(KEY, tick.t_s))):
-            anomalies.clear(KEY, tick.t_s, "Latency and throughput are back to normal.")
+            anomalies.clear(KEY, tick.t_s, say("diagnosis.speed_normal"))
         elif (cause := self.cause) is not None:
             severity = anomalies.severity(KEY) or "warning"
             first_slowness = not self._told_slowness and cause != anomalies.cause(KEY)
@@ -72,7 +72,7 @@ class Degradation:
             self._drift_is_old = self._off_pin.lasted_s >= _OLD_DRIFT_S
         self._off_pin.update(off_pin, step_s)
         if latency is not None:
-            # The scheduler shields the worker in part, so with a hog in plain sight half the rise is enough.
+            # The scheduler partly protects the worker, so beside a busy process half the rise is enough.
             hogged = latency.median_is_over((1 + factor) / 2) and causes.is_hogged(scene)
             warn_at = (1 + factor) / 2 if hogged else factor
             for streak, level in ((self._slow, warn_at), (self._very_slow, self._config.factor)):
@@ -106,11 +106,11 @@ class Degradation:
     ) -> None:
         self._told_slowness |= slowness
         evidence: dict[str, Any] = {"inspected_fps": scene.tick.seen.inspected_fps}
-        clause = "Frames are scaled to fit the pin"
+        clause: str = say("diagnosis.frames_scaled")
         if rate is not None:
             evidence |= {"inspected_fps": round(rate.fps, 1), "expected_fps": round(rate.usual_fps, 1)}
         if self._few.count:
-            clause = "Fewer frames than usual are inspected"
+            clause = say("diagnosis.fewer_frames")
         if latency is not None:
             evidence |= latency_evidence(latency) | {"baseline": scene.baseline.latency_ms.source}
             if self._slow.count:
@@ -134,8 +134,10 @@ def latency_evidence(latency: Latency) -> dict[str, Any]:
 
 
 def _slow_clause(latency: Latency, factor: float) -> str:
-    name, now_ms, usual_ms = "Median", latency.p50_ms, latency.usual.p50
     if latency.p95_ms is not None and not latency.median_is_over((1 + factor) / 2):
-        name, now_ms, usual_ms = "P95", latency.p95_ms, latency.usual.p95
-    now, usual = format_duration(now_ms / 1000), format_duration(usual_ms / 1000)
-    return f"{name} latency is {now}, {now_ms / usual_ms:.1f} times the usual {usual}"
+        return say("diagnosis.slow_p95", **_comparison(latency.p95_ms, latency.usual.p95))
+    return say("diagnosis.slow_median", **_comparison(latency.p50_ms, latency.usual.p50))
+
+
+def _comparison(now_ms: float, usual_ms: float) -> dict[str, float]:
+    return {"now_s": now_ms / 1000, "usual_s": usual_ms / 1000, "ratio": now_ms / usual_ms}

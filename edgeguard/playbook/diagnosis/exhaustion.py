@@ -9,10 +9,9 @@ from edgeguard.playbook.diagnosis.growth import Growth, Matters
 from edgeguard.playbook.diagnosis.ticks import Tick
 from edgeguard.playbook.streak import Streak
 from edgeguard.readings import Reading
-from edgeguard.units import format_duration, format_size
+from edgeguard.sentences import say
 
 _AVAILABLE = "mem_available_bytes"
-_WORKERS = "the worker's"
 _FULL = "device_memory"
 _FULL_SHARE, _NO_LONGER_FULL_SHARE, _FULL_FOR_S = 0.85, 0.82, 300.0
 _WARM_UP_S = 2.0
@@ -34,21 +33,29 @@ class _Resource:
 
 
 _RESOURCES = {
-    "rss_bytes": _Resource("memory", "host_memory_leak", "a leak in host memory", _bytes_that_matter),
+    "rss_bytes": _Resource(
+        say("diagnosis.resource_memory"),
+        "host_memory_leak",
+        say("diagnosis.host_memory_leak"),
+        _bytes_that_matter,
+    ),
     "gpu_memory_bytes": _Resource(
-        "GPU memory", "gpu_memory_leak", "a leak in GPU memory", _bytes_that_matter
+        say("diagnosis.resource_gpu_memory"),
+        "gpu_memory_leak",
+        say("diagnosis.gpu_memory_leak"),
+        _bytes_that_matter,
     ),
     "open_fds": _Resource(
-        "count of open descriptors",
+        say("diagnosis.resource_open_files"),
         "descriptor_leak",
-        "files or sockets that are never closed",
+        say("diagnosis.descriptor_leak"),
         lambda value, _: max(10, value * 0.05),
     ),
-    # Followed with its sign turned. Everything on the device moves it, so only a large fall matters.
+    # It is negated, so that a fall counts as growth. Every program moves it, so only a large fall matters.
     _AVAILABLE: _Resource(
-        "free memory",
+        say("diagnosis.resource_free_memory"),
         "memory_pressure",
-        "something outside the worker's own readings takes memory",
+        say("diagnosis.memory_taken"),
         lambda value, _: max(100e6, -value * 0.15),
     ),
 }
@@ -88,9 +95,7 @@ class Exhaustion:
         self._started_s, self._leaks, self.due_for_handover = t_s, {}, None
         for name, resource in _RESOURCES.items():
             self._growth[name] = Growth(resource.matters)
-            self._anomalies.clear(
-                name, t_s, f"A fresh worker took over, so its {resource.noun} is watched anew."
-            )
+            self._anomalies.clear(name, t_s, say("diagnosis.new_worker", resource=resource.noun))
 
     def judge(self, tick: Tick) -> None:
         reading = tick.seen.reading
@@ -112,9 +117,7 @@ class Exhaustion:
             self.due_for_handover = None
         self._leaks.pop(name, None)
         if rate is None:
-            anomalies.clear(
-                name, tick.t_s, f"The forecast is withdrawn: the {resource.noun} has levelled off."
-            )
+            anomalies.clear(name, tick.t_s, say("diagnosis.levelled_off", resource=resource.noun))
             return
         if name == _AVAILABLE and name not in anomalies and self._worker_explains(rate):
             return
@@ -129,13 +132,14 @@ class Exhaustion:
         }
         cause = Finding(resource.cause, resource.clause, evidence)
         if name not in anomalies:
-            owner = _owner(name, "the worker's").capitalize()
-            symptom = Finding(resource.cause, f"{owner} {_forecast(name, value, rate, room)}")
+            symptom = Finding(
+                resource.cause, say("diagnosis.forecast", trend=_forecast(name, value, rate, room))
+            )
             anomalies.tell(name, "exhaustion", "warning", tick.t_s, symptom, cause)
         if name in ("rss_bytes", "gpu_memory_bytes") and value >= 1.25 * (growth.first or 0):
             self._leaks[name] = cause
         if room is not None and self._is_due(name, value, rate, room, tick):
-            clause = f"{_owner(name, _WORKERS)} {_forecast(name, value, rate, room)}"
+            clause = _forecast(name, value, rate, room)
             due = Due(name, clause, evidence, running_out=name != "rss_bytes" or limit != self._limit_bytes)
             self.due_for_handover = self.due_for_handover or due
 
@@ -187,20 +191,14 @@ class Exhaustion:
             used / total > (_NO_LONGER_FULL_SHARE if _FULL in anomalies else _FULL_SHARE), tick.step_s
         )
         if not self._full.count:
-            anomalies.clear(_FULL, tick.t_s, "The device has free memory again.")
+            anomalies.clear(_FULL, tick.t_s, say("diagnosis.memory_free"))
         elif _FULL not in anomalies and self._full.reached(_FULL_FOR_S, 2):
             evidence = {"ram_used_bytes": used, "ram_total_bytes": total, "for_s": round(self._full.lasted_s)}
-            clause = (
-                f"The device's memory has been {used / total:.0%} full for {format_duration(_FULL_FOR_S)}"
-            )
-            cause = self.leak or Finding("memory_pressure", "too much runs on the device")
+            clause = say("diagnosis.memory_full", share=used / total, for_s=_FULL_FOR_S)
+            cause = self.leak or Finding("memory_pressure", say("diagnosis.memory_pressure"))
             anomalies.tell(
                 _FULL, "exhaustion", "warning", tick.t_s, Finding(cause.cause, clause, evidence), cause
             )
-
-
-def _owner(name: str, worker: str) -> str:
-    return "the device's" if name == _AVAILABLE else worker
 
 
 def _spare_bytes(reading: Reading) -> int | None:
@@ -211,11 +209,28 @@ def _spare_bytes(reading: Reading) -> int | None:
 
 
 def _forecast(name: str, value: int, rate: float, room: float | None) -> str:
-    amount = (lambda count: f"{count:.0f}") if name == "open_fds" else format_size
-    fast = rate * 60 >= (10 if name == "open_fds" else 10e6)
-    pace = f"{amount(rate * 60)} a minute" if fast else f"{amount(rate * 3600)} an hour"
-    moves = "falls" if name == _AVAILABLE else "grows"
-    clause = f"{_RESOURCES[name].noun} is {amount(value)} and {moves} by {pace}"
+    trend = _trend(name, value, rate)
     if room is None:
-        return clause
-    return f"{clause}, which leaves {format_duration(room / rate) if room > 0 else 'no time'}"
+        return trend
+    if room <= 0:
+        return say("diagnosis.no_time_left", trend=trend)
+    return say("diagnosis.time_left", trend=trend, left_s=room / rate)
+
+
+def _trend(name: str, value: int, rate: float) -> str:
+    a_minute, an_hour = round(rate * 60), round(rate * 3600)
+    if name == "open_fds":
+        if a_minute >= 10:
+            pace = say("diagnosis.count_a_minute", count=a_minute)
+        else:
+            pace = say("diagnosis.count_an_hour", count=an_hour)
+        return say("diagnosis.open_files_grow", count=value, pace=pace)
+    if a_minute >= 10e6:
+        pace = say("diagnosis.bytes_a_minute", size_bytes=a_minute)
+    else:
+        pace = say("diagnosis.bytes_an_hour", size_bytes=an_hour)
+    if name == _AVAILABLE:
+        return say("diagnosis.free_memory_falls", size_bytes=value, pace=pace)
+    if name == "gpu_memory_bytes":
+        return say("diagnosis.gpu_memory_grows", size_bytes=value, pace=pace)
+    return say("diagnosis.memory_grows", size_bytes=value, pace=pace)

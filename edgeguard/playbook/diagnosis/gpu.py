@@ -9,14 +9,15 @@ from edgeguard.playbook.diagnosis.causes import SLOW_RATE, Scene
 from edgeguard.playbook.diagnosis.degradation import LASTS_S, RECOVERED_RATE, calm_needed_s
 from edgeguard.playbook.diagnosis.slowness import Throughput
 from edgeguard.playbook.streak import Streak
+from edgeguard.sentences import say
 
 KEY = "gpu"
-_PINNED_PERCENT = 92.0
-_UNPINNED_PERCENT = 85.0
+_FULL_PERCENT = 92.0
+_NO_LONGER_FULL_PERCENT = 85.0
 _SAMPLES = 40
 _SWING_PERCENT = 45.0
 _WILD_SWINGS = 5
-# Samples of a lightly loaded Jetson jump between 0 and 99 by nature, so swings are held against the usual.
+# Samples of a lightly loaded Jetson jump between 0 and 99 by nature, so swings are compared with the usual.
 _WILD_OVER_USUAL = 3.0
 
 
@@ -36,12 +37,12 @@ class Gpu:
     def __init__(self, anomalies: Anomalies) -> None:
         self._anomalies = anomalies
         self._loads: deque[float] = deque(maxlen=_SAMPLES)
-        self._pinned, self._calm = Streak(), Streak()
+        self._full, self._calm = Streak(), Streak()
         self._swings = 0
 
     @property
-    def is_pinned(self) -> bool:
-        return self._pinned.count > 0
+    def is_full(self) -> bool:
+        return self._full.count > 0
 
     def judge(self, scene: Scene, rate: Throughput | None, *, slow: bool) -> None:
         """`slow` stands in for low throughput in a trace that has no rates."""
@@ -53,17 +54,17 @@ class Gpu:
         tick.signals["gpu_swings"] = self._swings * _SAMPLES / len(self._loads)  # to be learned with the rest
         is_open = KEY in anomalies
         low = rate.is_under(RECOVERED_RATE if is_open else SLOW_RATE) if rate else slow
-        pinned = low and scene.rose(
-            "gpu_percent", to=_UNPINNED_PERCENT if is_open else _PINNED_PERCENT, by=-5
+        full = low and scene.rose(
+            "gpu_percent", to=_NO_LONGER_FULL_PERCENT if is_open else _FULL_PERCENT, by=-5
         )
-        self._pinned.update(pinned, tick.step_s)
+        self._full.update(full, tick.step_s)
         usual = scene.baseline.settled("gpu_swings")
         needed = _WILD_SWINGS - 2 if is_open else _WILD_SWINGS
         wild = usual is not None and self._swings >= max(needed, _WILD_OVER_USUAL * usual + 2)
-        self._calm.update(not (pinned or wild), tick.step_s)
+        self._calm.update(not (full or wild), tick.step_s)
         if is_open and self._calm.reached(calm_needed_s(anomalies.age_s(KEY, tick.t_s))):
-            anomalies.clear(KEY, tick.t_s, "The GPU's load is back to normal.")
-        elif wild or self._pinned.reached(LASTS_S):
+            anomalies.clear(KEY, tick.t_s, say("diagnosis.gpu_normal"))
+        elif wild or self._full.reached(LASTS_S):
             cause = causes.likeliest(scene)
             if not is_open or anomalies.is_news(KEY, cause.cause, tick.t_s):
                 anomalies.tell(KEY, "gpu", "warning", tick.t_s, self._symptom(scene, rate), cause)
@@ -78,7 +79,7 @@ class Gpu:
             "versions": versions,
             "changed": scene.baseline.changed(versions),
         }
-        if self.is_pinned:
-            return Finding("unknown", "The GPU is flat out, yet gets less done than usual", evidence)
-        clause = f"The GPU's load swings between {min(self._loads):.0f}% and {max(self._loads):.0f}%"
+        if self.is_full:
+            return Finding("unknown", say("diagnosis.gpu_full"), evidence)
+        clause = say("diagnosis.gpu_swings", low_percent=min(self._loads), high_percent=max(self._loads))
         return Finding("unknown", clause, evidence)

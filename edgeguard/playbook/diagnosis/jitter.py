@@ -4,7 +4,7 @@ from edgeguard.playbook.anomalies import Anomalies, Finding
 from edgeguard.playbook.diagnosis import causes
 from edgeguard.playbook.diagnosis.causes import Scene
 from edgeguard.playbook.diagnosis.slowness import Latency
-from edgeguard.units import format_duration
+from edgeguard.sentences import say
 
 _FACTOR = 2.0
 _SMALLEST_RISE_MS = 1.0
@@ -41,8 +41,8 @@ class Jitter:
                 "baseline_p99_ms": round(usual_ms, 2),
                 "bursts": self._bursts,  # since the last such event
             }
-            worst, usual = format_duration(self._worst_ms / 1000), format_duration(usual_ms / 1000)
-            symptom = Finding("unknown", f"P99 latency briefly reached {worst}, against {usual}", evidence)
+            clause = say("diagnosis.jitter", worst_s=self._worst_ms / 1000, usual_s=usual_ms / 1000)
+            symptom = Finding("unknown", clause, evidence)
             self._anomalies.tell("jitter", "jitter", "info", t_s, symptom, self._cause)
             self._told_s, self._bursts = t_s, 0
         self.forget_burst()

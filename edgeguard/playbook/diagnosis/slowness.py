@@ -1,4 +1,4 @@
-"""How the last seconds of latency and throughput stand beside the baseline."""
+"""Compares the last seconds of latency and throughput with the baseline."""
 
 import math
 from bisect import bisect_right
@@ -26,7 +26,7 @@ def _rank(ordered: list[float], share: float) -> float:
 
 @dataclass(frozen=True, slots=True)
 class Latency:
-    """A few seconds of latency, and the level that it is held against."""
+    """A few seconds of latency, and the level that it is compared with."""
 
     usual: Level
     seasoned: bool
@@ -108,7 +108,7 @@ class Throughput:
 
 
 def throughput(tick: Tick, baseline: Baseline) -> Throughput | None:
-    """Held against what the cameras gave where that is known, so that a slow line is no fault."""
+    """Compared with what the cameras gave where that is known, so that a slow line is no fault."""
     fps = tick.signals.get("inspected_fps")
     if fps is None:
         return None
