@@ -8,6 +8,7 @@ import subprocess
 import time
 from contextlib import closing, contextmanager
 
+import psutil
 import pytest
 
 from edgeguard.capture.folder import known as known_module
@@ -39,6 +40,24 @@ def mounted(command, point):
         yield
     finally:
         subprocess.run(["umount", "--lazy", point], check=True)
+
+
+def test_the_kernels_events_do_for_another_users_files(watch, inbox, monkeypatch, tmp_path):
+    """The service may not ask whether such a file is open. Here the asking is switched off in its process."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "from edgeguard.capture.folder import kernel\nkernel.has_writer = lambda fd: None"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with watch() as bench, (inbox / "a.bmp").open("wb", 0) as whole, (inbox / "b.bmp").open("wb", 0) as empty:
+        whole.write(image(50, ".bmp"))
+        (inbox / "broken.png").write_bytes(b"not a picture")
+        bench.wait_for("broken.png")
+        for file in (whole, empty):
+            file.seek(0)
+            file.write(image(90, ".bmp"))
+            file.close()
+        bench.wait_for("b.bmp")
+    assert bench.published == [("broken.png", "unreadable"), ("a.bmp", 90), ("b.bmp", 90)]
 
 
 def test_a_file_is_inspected_when_its_writer_has_finished(watch, inbox):
@@ -172,6 +191,21 @@ def test_on_a_share_a_file_must_settle_and_an_unmounted_share_is_a_lost_camera(w
             bench.wait_for("c.png")
         bench.until(lambda: bench.link.lost)
     assert bench.names == ["c.png"]
+
+
+def test_a_share_that_stops_answering_is_a_lost_camera(watch, inbox, tmp_path):
+    (server := tmp_path / "server").mkdir()
+    with mounted([need("bindfs"), server], inbox), watch() as bench:
+        mine = (
+            each for each in psutil.process_iter(["cmdline"]) if str(server) in (each.info["cmdline"] or ())
+        )
+        (file_system := next(mine)).suspend()
+        try:
+            bench.until(lambda: bench.link.lost == "stalled")
+        finally:
+            file_system.resume()
+        (server / "a.png").write_bytes(image(60))
+        bench.wait_for("a.png")
 
 
 @pytest.mark.parametrize(("frames", "expected"), [(2, ["z.png"]), (1, ["a.png", "b.png", "z.png"])])

@@ -20,3 +20,11 @@ class Numbered(Camera):
             pacer.wait()
             value = 255 if frame_id == request.options.get("white_frame") else frame_id % 100
             yield Frame(np.full((request.height, request.width, 3), value, np.uint8), frame_id)
+
+
+class Leaking(Numbered):
+    def frames(self):
+        kept = []
+        for frame in super().frames():
+            kept.append(b"x" * 2**19)
+            yield frame

@@ -93,11 +93,6 @@ class FolderBench:
             self.in_loop(lambda: (self.link.tick(time.monotonic()), self.journal.tick(time.monotonic())))
         return value
 
-    def run_for(self, duration_s):
-        """For a writer's pause."""
-        until_s = time.monotonic() + duration_s
-        self.until(lambda: time.monotonic() > until_s)
-
     def in_loop(self, work):
         async def call():
             work()

@@ -16,7 +16,7 @@ _TEMPORARY_NAME = re.compile(r"(?i)^~|(^|[._ -])(te?mp|part|partial)\.\w+$|^te?m
 _ZERO_TAIL = bytes(512)
 
 # The last thing that the kernel said of a file. "found" means that it has said nothing.
-Sign = Literal["found", "written", "closed"]
+Sign = Literal["found", "created", "written", "closed"]
 Looks = Literal["whole", "preallocated", "unreadable"]
 
 
@@ -31,6 +31,17 @@ class Arrival:
     is_backlog: bool = False
     version: tuple[int, int] | None = None
     due_s: float = 0.0
+
+    def saw_version(self, version: tuple[int, int], now_s: float) -> None:
+        """A version is a size and a time of modification."""
+        if self.version not in (None, version):
+            self.changed_after_s, self.changed_before_s = self.changed_before_s, now_s
+            if self.sign == "closed":  # Another machine has written to it since.
+                self.sign = "found"
+        if self.sign == "created":
+            # A link has content at once, and no close follows it. An empty file has a writer.
+            self.sign = "found" if version[0] else "written"
+        self.version = version
 
 
 def looks_preallocated(data: bytes) -> bool:

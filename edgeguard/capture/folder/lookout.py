@@ -77,7 +77,7 @@ class Lookout:
             elif mask & (kernel.CLOSED | kernel.MOVED_IN):
                 self._file_changed(name, "closed", after_s)
             else:
-                self._file_changed(name, "written" if mask & kernel.MODIFIED else "found", after_s)
+                self._file_changed(name, "written" if mask & kernel.MODIFIED else "created", after_s)
 
     def scan_a_little(self, now_s: float) -> None:
         if not self._scans and now_s >= self.next_scan_s:

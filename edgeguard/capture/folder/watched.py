@@ -173,9 +173,7 @@ class WatchedFolder(Camera):
     def _read_if_finished(self, arrival: Arrival, file: BinaryIO) -> Frame | float | None:
         """The frame, or when to look again, or None if there is nothing to inspect."""
         name, now_s, stat = arrival.name, time.monotonic(), os.fstat(file.fileno())
-        if arrival.version not in (None, _version(stat)):
-            arrival.changed_after_s, arrival.changed_before_s = arrival.changed_before_s, now_s
-        arrival.version = _version(stat)
+        arrival.saw_version(_version(stat), now_s)
         has_writer = kernel.has_writer(file.fileno()) if self._is_local else None
         if has_writer:
             if now_s - arrival.changed_before_s > finishing.LONGEST_PAUSE_S:
