@@ -134,7 +134,7 @@ def test_the_oddities_of_whole_jpegs_are_accepted(read, options):
 )
 def test_other_packed_formats_with_a_hole_are_refused(read, kind, options):
     whole = saved(NOISE, kind, **options)
-    assert read(whole).shape == NOISE.shape
+    assert read(whole).shape == read(saved(NOISE * 0, kind, **options)).shape == NOISE.shape
     at = len(whole) // 2
     with pytest.raises(UnreadableImageError):
         read(whole[:at] + bytes(2048) + whole[at + 2048 :])

@@ -26,7 +26,7 @@ _MAX_JPEG_PADDINGS = 3
 _MAX_COMPLAINT_BYTES = 4096
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _NEW_SUBFILE_TYPE = 254
-_DEFLATE = (8, 32_946)
+_LZW, _JPEG, _DEFLATE = 5, 7, (8, 32_946)
 _NETPBM_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\n]*\n){1,999}(\d{1,9})" * 3 + rb"\s")
 _stderr_lock = threading.Lock()
 # Pillow refuses twice its limit. Its default is below the largest picture that a config allows.
@@ -114,8 +114,8 @@ def _decode_tiff(data: bytes) -> Picture:
     if not all(page.get(_NEW_SUBFILE_TYPE, 0) & 1 for page in others):  # That bit marks a preview.
         raise UnreadableImageError("it holds more than one picture")
     _check_pixels(first.get(TiffImagePlugin.IMAGEWIDTH, 0), first.get(TiffImagePlugin.IMAGELENGTH, 0))
-    if first.get(TiffImagePlugin.COMPRESSION) in _DEFLATE:
-        _check_deflated(data, first)
+    if _has_damaged_strip(data, first):
+        raise UnreadableImageError("it is damaged or cut short")
     is_deep = max(first.get(TiffImagePlugin.BITSPERSAMPLE, (1,))) > 8
     channels = first.get(TiffImagePlugin.SAMPLESPERPIXEL, 1)
     if channels in (2, 4) and not is_deep:
@@ -131,16 +131,27 @@ def _decode_tiff(data: bytes) -> Picture:
     return ~picture if is_deep and first.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0 else picture
 
 
-def _check_deflated(data: bytes, page: TiffImagePlugin.ImageFileDirectory_v2) -> None:
-    """libtiff stops when it has enough pixels, before the checksum that would show damage."""
+def _has_damaged_strip(data: bytes, page: TiffImagePlugin.ImageFileDirectory_v2) -> bool:
+    """libtiff stops before a strip's checksum, and OpenCV 4 hides what libtiff does notice."""
     starts = page.get(TiffImagePlugin.STRIPOFFSETS) or page.get(TiffImagePlugin.TILEOFFSETS, ())
     lengths = page.get(TiffImagePlugin.STRIPBYTECOUNTS) or page.get(TiffImagePlugin.TILEBYTECOUNTS, ())
+    if (packing := page.get(TiffImagePlugin.COMPRESSION)) not in (_LZW, _JPEG, *_DEFLATE):
+        return False
+    if sum(lengths) > 4 * MAX_IMAGE_BYTES:
+        return True
+    strips = (data[start : start + length] for start, length in zip(starts, lengths, strict=True))
+    if packing == _LZW:  # It never repeats one code for long.
+        return any(bytes(64) in strip.rstrip(b"\0") for strip in strips)
+    if packing == _JPEG:
+        tables = page.get(TiffImagePlugin.JPEGTABLES, b"\xff\xd8\xff\xd9")[:-2]
+        return any(jpeg_damage.is_damaged(tables + strip[2:], "") for strip in strips)
     left_bytes = 4 * MAX_IMAGE_BYTES
-    for start, length in zip(starts, lengths, strict=True):
+    for strip in strips:
         stream = zlib.decompressobj()
-        left_bytes -= len(stream.decompress(memoryview(data)[start : start + length], left_bytes))
+        left_bytes -= len(stream.decompress(strip, left_bytes))
         if not stream.eof or left_bytes <= 0:
-            raise UnreadableImageError("it is damaged or cut short")
+            return True
+    return False
 
 
 def _tiff_pages(data: bytes) -> Iterator[TiffImagePlugin.ImageFileDirectory_v2]:
