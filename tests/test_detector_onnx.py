@@ -175,7 +175,11 @@ def test_a_label_count_must_match_the_classes(path):
     refused(path, "labels", "2 classes, but `labels` has 1", labels=("a",))
 
 
-@pytest.mark.parametrize("names", ["scratch, particle", "{0: 'a', 5: 'b'}", "7", "[" * 5000])
+@pytest.mark.parametrize(
+    "names",
+    ["scratch, particle", "{0: 'a', 5: 'b'}", "7", "[" * 5000, "[0x" + "f" * 5000 + "]", "{1e999: 0}"],
+    ids=lambda text: text[:12],
+)
 def test_unusable_names_can_be_overridden(path, names):
     refused(constant_model(path, np.zeros((300, 6)), metadata={"names": names}), "labels", "set `labels`")
     assert load(path, labels=("a", "b")).info.labels == ("a", "b")

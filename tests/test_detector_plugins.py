@@ -60,6 +60,12 @@ def test_no_rows(plug_in, answer):
         (None, "not None"),
         ("", "six numbers"),
         ({}, "six numbers"),
+        ({"score": 0, "box": [ROW]}, "no keys but"),
+        ({"score": np.nan}, "not a number from 0 to 1"),
+        ({"score": "0"}, "not a number from 0 to 1"),
+        ({"boxes": [ROW], "polygons": []}, "one polygon"),
+        ({"boxes": [ROW], "polygons": [[(0, 0), (1, 1)]]}, "3 to 1000 points"),
+        ({"score": 0, "heat_map": [[np.nan]]}, "finite"),
         (0, "six numbers"),
         (ROW, "six numbers"),
         ([[]], "six numbers"),
@@ -161,3 +167,15 @@ def test_a_plug_in_pays_for_no_heavy_import_and_inherits_the_telemetry_opt_out(t
         [sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True
     )
     assert printed.split() == ["own", "1"]
+
+
+def test_a_dict_gives_a_score_shapes_and_a_heat_map(plug_in):
+    boxes, polygons = (
+        [(0, 0, 9, 9, 0.1, 0), (0, 0, 9, 9, 0.3, 0), ROW],
+        [None, None, [(0, 0), (4, 0), (0, 3)]],
+    )
+    answer = {"boxes": boxes, "polygons": polygons, "score": np.float32(0.125), "heat_map": [[0, 0.5, 9]]}
+    found = detect(plug_in(lambda frame: answer), FRAME)
+    assert (found.rows, found.shapes) == ([ROW, boxes[1]], [(polygons[2], 6), None])
+    assert (found.score, found.anomalous, found.heat.levels) == (0.125, False, bytes([0, 128, 255]))
+    assert detect(plug_in(lambda frame: {"score": 0.25}), FRAME) == Found([], score=0.25, anomalous=True)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from edgeguard.cli.main import main
@@ -12,6 +13,7 @@ from edgeguard.config.loading import load_config
 from edgeguard.setup.limits import latency_limit_ms, memory_limits
 from support.camera_plugins import encoded
 from support.device import EDGEGUARD
+from support.onnx_models import constant_model
 from support.waiting import free_port
 
 LIGHT = Path(__file__).parents[1] / "models/wafer_light.onnx"
@@ -47,9 +49,29 @@ def test_on_a_terminal_it_asks_and_what_it_writes_runs(folder):
         None,
     )
     assert (model.name, model.path) == ('my "light"', moved / 'my "light".onnx')
+    assert (camera.subfolders, camera.on_bad_picture) == (True, "reject")
+    assert config.playbook.overload.missed_above == 0.01
+    assert "edgeguard pin" in done.stdout and "TensorRT" not in done.stdout
     memory = config.playbook.memory
     assert 300e6 < memory.restart_above_bytes < memory.alert_above_bytes
     assert config.playbook.latency.p95_above_s >= 0.02
+
+
+def test_a_classifier_on_a_folder_that_is_empty_at_first(folder, capsys):
+    (folder / "shots/today").mkdir(parents=True)
+    constant_model(
+        folder / "sorter.onnx", np.zeros(2), input_shape=(1, 3, 64, 64), metadata={"names": ["ok", "chip"]}
+    )
+    command = ["init", "--camera", "shots", "--triggered", "--model", "sorter.onnx"]
+    assert main(command) == 2
+    assert "holds no images" in capsys.readouterr().err
+    (folder / "shots/today/1.png").write_bytes(encoded(100, size=(1600, 288)))
+    assert main(command) == 2
+    assert "Give --good-labels" in capsys.readouterr().err
+    assert main([*command, "--good-labels", "ok", "--region", "1000,0,1600,288", "--tile", "200"]) == 0
+    assert "shrunk 3.1 times" in capsys.readouterr().out
+    config = load_config(folder / "edgeguard.toml").config
+    assert (config.models[0].good_labels, config.cameras["main"].region) == (["ok"], (1000, 0, 1600, 288))
 
 
 def test_passwords_stay_out_and_only_force_overwrites(folder, capsys, monkeypatch):

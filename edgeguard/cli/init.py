@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shlex
 import socket
 import sys
 from pathlib import Path
@@ -39,6 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--labels", type=Path, metavar="FILE", help="one name a line, for models that hold none")
     add("--layout", choices=get_args(LayoutName), help="for models whose outputs are ambiguous")
     add("--input-size", type=_size, metavar="WxH", help="for models with a dynamic input")
+    add("--good-labels", type=_names, metavar="A,B", help="for a classifier: the labels that pass")
+    add("--region", type=_region, metavar="X1,Y1,X2,Y2", help="inspect only this part of the frame")
+    add("--tile", type=int, metavar="PIXELS", help="inspect in overlapping tiles of this size")
     add("--provider", choices=get_args(ProviderName), help="default: auto")
     add("--mqtt", metavar="URL", help="the broker; default: none")
     add("--force", action="store_true", help="replace CONFIG if it exists")
@@ -64,11 +68,16 @@ def run(args: argparse.Namespace) -> int:
         labels=args.labels,
         layout=args.layout,
         input_size=args.input_size,
+        good_labels=args.good_labels,
+        region=args.region,
+        tile=args.tile,
         provider=args.provider,
         mqtt_url=args.mqtt,
     )
     write_first_config(args.output, wishes, lambda line: say(redact(line)))
-    say(f"Next: edgeguard run {args.output}")
+    config = shlex.quote(str(args.output))
+    say(f"Next, while the camera shows good parts: edgeguard pin {config}")
+    say(f"Then: edgeguard run {config}")
     return 0
 
 
@@ -86,3 +95,13 @@ def _size(text: str) -> tuple[int, int]:
     if match := re.fullmatch(r"\s*(\d+)\s*(?:[xX×]\s*(\d+)\s*)?", text):
         return int(match[1]), int(match[2] or match[1])
     raise argparse.ArgumentTypeError(f'cannot read "{text}"; write it like 1280x720')
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _region(text: str) -> list[int]:
+    if re.fullmatch(r"\s*\d+\s*(,\s*\d+\s*){3}", text):
+        return [int(number) for number in text.split(",")]
+    raise argparse.ArgumentTypeError(f'cannot read "{text}"; write it like 400,200,2000,1800')

@@ -11,7 +11,7 @@ from edgeguard.errors import ModelError
 MAX_LABELS_BYTES = 1 << 20
 _MAX_CLASS_ID = 100_000
 _NUMBERED = re.compile(r"(\d{1,6})[\s:,;=]+(\S.*)")
-_STRUCTURED = re.compile(r"(?m)^names[ \t]*:|\A[\[{]")
+_STRUCTURED = re.compile(r'(?m)^names[ \t]*:|\A(\{|\[\s*["\'])')
 _BACKGROUND = re.compile(r"(?i)_{0,2}(background|bg|unlabell?ed)_{0,2}|\?\?\?")
 
 
@@ -122,8 +122,16 @@ def metadata_labels(metadata: Mapping[str, str]) -> tuple[str, ...] | None:
         if isinstance(names, dict):
             by_id = {int(class_id): name for class_id, name in names.items()}
             names = [by_id[class_id] for class_id in range(len(by_id))]
-    except (ValueError, SyntaxError, TypeError, KeyError, MemoryError, RecursionError) as error:
+        if not isinstance(names, list | tuple):
+            raise unusable
+        return tuple(str(name) for name in names) or None
+    except (
+        ValueError,
+        SyntaxError,
+        TypeError,
+        KeyError,
+        OverflowError,
+        MemoryError,
+        RecursionError,
+    ) as error:
         raise unusable from error
-    if not isinstance(names, list | tuple):
-        raise unusable
-    return tuple(str(name) for name in names) or None

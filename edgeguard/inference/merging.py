@@ -14,6 +14,7 @@ _EDGE_SHARE = 0.01
 _LEAST_EDGE_PX = 2.0
 # Two tiles' boxes are one thing if they agree this well (IoU) in the part that both tiles see.
 _SAME_IOU = 0.4
+_REPEAT_IOU = 0.5
 # A cut box is a piece of another if so much of it lies inside that one.
 _PIECE_SHARE = 0.7
 _MASK_SIDE = 1024
@@ -52,12 +53,13 @@ def _groups(tiles: Sequence[tuple[Region, Found]]) -> list[list[int]]:
     tile_of = [place for place, (_, found) in enumerate(tiles) for _ in found.rows]
     group_of = [[index] for index in range(len(tile_of))]
     # The likest pairs go first, so that two things side by side each find their own partner.
-    for _, one, other, is_piece in sorted(_pairs(tiles), reverse=True):
+    for likeness, one, other, is_piece in sorted(_pairs(tiles), reverse=True):
         ours, theirs = group_of[one], group_of[other]
         if ours is theirs:
             continue
-        # What one tile told apart stays apart, unless it is only a piece that has no partner.
-        if (is_piece and len(ours) == 1) or {tile_of[i] for i in ours}.isdisjoint(tile_of[i] for i in theirs):
+        # What one tile told apart stays apart, unless a box without a partner only repeats another's.
+        is_repeat = len(ours) == 1 if is_piece else likeness >= _REPEAT_IOU and 1 in (len(ours), len(theirs))
+        if is_repeat or {tile_of[i] for i in ours}.isdisjoint(tile_of[i] for i in theirs):
             ours += theirs
             for index in theirs:
                 group_of[index] = ours

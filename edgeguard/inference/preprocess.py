@@ -26,7 +26,8 @@ class Recipe:
     deviation: tuple[float, float, float] = (255.0, 255.0, 255.0)
     padding: tuple[float, float, float] = (114.0, 114.0, 114.0)
     # "bilinear" and "bicubic" are Pillow's filters. "area" is the nearest that OpenCV has, and is faster.
-    resize: Literal["opencv", "area", "bilinear", "bicubic"] = "opencv"
+    # "unrounded" is Pillow's bilinear filter without rounding to whole levels, as torchvision does it.
+    resize: Literal["opencv", "area", "bilinear", "bicubic", "unrounded"] = "opencv"
 
     def overridden(self, by: Preprocess) -> "Recipe":
         mean = by.mean or self.mean
@@ -105,11 +106,11 @@ class Canvas:
         if self._regions[slot] != region:
             self._pad(slot, placement)
             self._regions[slot] = region
-        picture, rows, columns = (
-            self._resize(frame, width, height),
-            slice(top, top + height),
-            slice(left, left + width),
-        )
+        rows, columns = slice(top, top + height), slice(left, left + width)
+        if self._recipe.resize == "unrounded" and self._tensor.dtype != np.uint8:
+            self._resize_unrounded(frame, self._tensor[slot, :, rows, columns])
+            return placement
+        picture = self._resize(frame, width, height)
         if self._interleaved is None:
             self._normalise(self._split(picture), self._tensor[slot, :, rows, columns])
             return placement
@@ -125,7 +126,7 @@ class Canvas:
         if frame.shape[:2] == (height, width):
             return frame
         resized = self._resized[: height * width * 3].reshape(height, width, 3)
-        if self._recipe.resize in ("bilinear", "bicubic"):
+        if self._recipe.resize not in ("opencv", "area"):
             return cv2.cvtColor(self._by_pillow(frame, width, height), cv2.COLOR_BGRA2BGR, resized)
         method = cv2.INTER_LINEAR
         if self._recipe.resize == "area":
@@ -138,13 +139,31 @@ class Canvas:
         import PIL.Image  # Most layouts never need it.
 
         # Pillow keeps four bytes a pixel. Given those, it works on our buffer and makes no copy of its own.
+        widened = self._scratch(frame)
+        cv2.cvtColor(frame, cv2.COLOR_BGR2BGRA, widened)
+        picture = PIL.Image.frombuffer("RGBX", frame.shape[1::-1], widened, "raw", "RGBX", 0, 1)
+        filters = PIL.Image.Resampling
+        method = filters.BICUBIC if self._recipe.resize == "bicubic" else filters.BILINEAR
+        return np.asarray(picture.resize((width, height), method))
+
+    def _resize_unrounded(self, frame: Image, target: Array) -> None:
+        import PIL.Image
+
+        recipe, plane = self._recipe, self._scratch(frame).view(np.float32)[..., 0]
+        for channel, out in enumerate(target):
+            if len(target) == 1:
+                plane[:] = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
+            else:
+                plane[:] = frame[..., 2 - channel if recipe.rgb else channel]
+            resized = PIL.Image.fromarray(plane).resize(out.shape[::-1], PIL.Image.Resampling.BILINEAR)
+            out[:] = (np.asarray(resized) - recipe.mean[channel]) / recipe.deviation[channel]
+
+    def _scratch(self, frame: Image) -> Array:
+        """Four bytes for each of the frame's pixels."""
         rows, columns = frame.shape[:2]
         if self._widened.size < rows * columns * 4:
             self._widened = np.empty(rows * columns * 4, np.uint8)
-        widened = self._widened[: rows * columns * 4]
-        cv2.cvtColor(frame, cv2.COLOR_BGR2BGRA, widened.reshape(rows, columns, 4))
-        picture = PIL.Image.frombuffer("RGBX", (columns, rows), widened, "raw", "RGBX", 0, 1)
-        return np.asarray(picture.resize((width, height), PIL.Image.Resampling[self._recipe.resize.upper()]))
+        return self._widened[: rows * columns * 4].reshape(rows, columns, 4)
 
     def _split(self, picture: Array) -> Array:
         shape = (self._tensor.shape[1], *picture.shape[:2])

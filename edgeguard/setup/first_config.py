@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from edgeguard.setup import ladder
 from edgeguard.setup.cameras import PROBE_WITHIN_S, check_restoring, describe
 from edgeguard.setup.draft import Section, config_text
 from edgeguard.setup.limits import latency_limit_ms, memory_limits
+from edgeguard.setup.shrinking import check_shrinking
 from edgeguard.storage.atomic import write_atomically
 from edgeguard.supervisor.revisions.preflight import check
 from edgeguard.telemetry.process import available_memory_bytes
@@ -27,6 +29,7 @@ from edgeguard.units import format_duration, format_size
 _CAMERA = "main"
 # Lets the draft be validated before the camera has been asked.
 _STAND_IN_SIZE = (1280, 720)
+_KEYS_WITH_FLAGS = ("good_labels", "labels", "layout", "input_size")
 _HEADING = (
     "Written by `edgeguard init`. Paths are relative to this file.\n"
     "The limits are from a short trial on a blank frame. Check them with `edgeguard report` after a shift."
@@ -45,6 +48,9 @@ class Wishes:
     labels: Path | None
     layout: str | None
     input_size: tuple[int, int] | None
+    good_labels: Sequence[str] | None
+    region: Sequence[int] | None
+    tile: int | None
     provider: str | None
     mqtt_url: str | None
 
@@ -57,10 +63,13 @@ def write_first_config(path: Path, wishes: Wishes, tell: Callable[[str], None]) 
 
     width, height = wishes.size or _STAND_IN_SIZE
     mode = {"width": width, "height": height, "fps": wishes.fps}
-    mode |= _probe(_read(path, _sections(path, wishes, mode)).config, wishes, tell)
+    # The region and the tiles can be checked only once the camera's size is known.
+    draft = _read(path, _sections(path, replace(wishes, region=None, tile=None), mode))
+    mode |= _probe(draft.config, wishes, tell)
     sections = _sections(path, wishes, mode)
-    tell("Loading and timing each model. A first TensorRT build takes about ten minutes.")
     file = _read(path, sections)
+    wait = " A first TensorRT build takes about ten minutes." if _may_use_tensorrt(wishes.provider) else ""
+    tell(f"Loading and timing each model.{wait}")
     timings = _time_models(file)
     sections += _limit_sections(file.config, timings)
     config = _read(path, sections).config
@@ -69,6 +78,12 @@ def write_first_config(path: Path, wishes: Wishes, tell: Callable[[str], None]) 
     except OSError as error:
         raise UserError(f"{path} cannot be written: {error.strerror}") from None
 
+    for model in config.models:
+        info = timings[model.name].info
+        for note in info.notes:
+            tell(note)
+        for finding in check_shrinking(_CAMERA, config.cameras[_CAMERA], model, info):
+            tell(f"{finding.message} {finding.fix}")
     for finding in (
         *ladder.check_ladder(config, timings),
         *ladder.check_room(config, timings, available_memory_bytes()),
@@ -80,6 +95,14 @@ def write_first_config(path: Path, wishes: Wishes, tell: Callable[[str], None]) 
         tell(f"It holds ${{{name}}} in place of the password: set {name} wherever edgeguard runs.")
     if os.path.lexists(lock_path(path)):
         tell(f"{lock_path(path)} is from the earlier config: run `edgeguard pin` again.")
+
+
+def _may_use_tensorrt(provider: str | None) -> bool:
+    """It looks for the provider's library, since importing onnxruntime here would cost time and memory."""
+    package = find_spec("onnxruntime")
+    if provider in ("cpu", "cuda") or package is None or package.origin is None:
+        return False
+    return any(Path(package.origin).parent.glob("capi/*providers_tensorrt*"))
 
 
 def _without_secrets(text: str, variable: str) -> tuple[str, dict[str, str]]:
@@ -98,9 +121,13 @@ def _read(path: Path, sections: Sequence[Section]) -> ConfigFile:
 
 
 def _refusal(path: Path, problems: Sequence[str]) -> UserError:
-    """Without the file and line, which do not exist."""
+    """It leaves out the file and the line, since nothing was written."""
     causes = [problem.removeprefix(str(path)).partition(": ")[2] for problem in problems]
-    return UserError("\n".join([*causes, "Nothing was written."]))
+    flags = [
+        f"--{key.replace('_', '-')}" for key in _KEYS_WITH_FLAGS if any(f".{key}:" in each for each in causes)
+    ]
+    advice = f" Give {' and '.join(flags)}." if flags else ""
+    return UserError("\n".join([*causes, f"Nothing was written.{advice}"]))
 
 
 def _probe(config: Config, wishes: Wishes, tell: Callable[[str], None]) -> dict[str, Any]:
@@ -112,11 +139,11 @@ def _probe(config: Config, wishes: Wishes, tell: Callable[[str], None]) -> dict[
     except UserError as error:
         if wishes.size is None:
             raise UserError(f"{error}. To write the config without it, give --size.") from None
-        tell(f"The size is taken on trust, since {error}.")
+        tell(f"No picture arrived, so the size was not checked: {error}.")
         return {}
     tell(f"The camera gives {describe(found)}.")
     if wishes.size not in (None, (found["width"], found["height"])):
-        tell("That is not the size asked for, which is pinned all the same: set the camera to it.")
+        tell("The config will have the size that you asked for. Set the camera to that size.")
     fps = wishes.fps or (None if wishes.triggered else found.get("fps"))
     size = {} if wishes.size else {"width": found["width"], "height": found["height"]}
     return {**size, "fps": int(fps) if fps and fps % 1 == 0 else fps}
@@ -131,12 +158,24 @@ def _time_models(file: ConfigFile) -> dict[str, ladder.Timing]:
 
 def _sections(path: Path, wishes: Wishes, mode: Mapping[str, Any]) -> list[Section]:
     source = _from_config(path, Path(wishes.source)) if is_path_source(wishes.source) else wishes.source
+    is_folder = is_path_source(wishes.source) and os.path.isdir(path.parent / source)  # noqa: PTH112 - Path's may raise
     sections = [
         Section("[device]", {"id": wishes.device}, {"id": "this device's name in topics and messages"}),
         Section(
             f"[cameras.{_CAMERA}]",
-            {"source": source, **mode, "loop": wishes.loop or None, "triggered": wishes.triggered or None},
-            {"width": "the pin: every frame is checked against it"},
+            {
+                "source": source,
+                **mode,
+                "loop": wishes.loop or None,
+                "triggered": wishes.triggered or None,
+                "subfolders": is_folder or None,
+                "region": wishes.region,
+                "on_bad_picture": "reject",
+            },
+            {
+                "width": "every frame is checked against this size",
+                "on_bad_picture": "after `edgeguard pin`, a blurred or dark frame cannot pass",
+            },
             'onvif_url = "http://CAMERA"  (lets edgeguard put it back)'
             if source.startswith("rtsp")
             else None,
@@ -150,6 +189,8 @@ def _sections(path: Path, wishes: Wishes, mode: Mapping[str, Any]) -> list[Secti
             "labels": wishes.labels and _from_config(path, wishes.labels),
             "layout": wishes.layout,
             "input_size": wishes.input_size and list(wishes.input_size),
+            "good_labels": wishes.good_labels,
+            "tile": wishes.tile,
         }
         sections.append(
             Section("[[models]]", values, {} if rung else {"[[models]]": "best first, lightest last"})
@@ -175,6 +216,11 @@ def _limit_sections(config: Config, timings: Mapping[str, ladder.Timing]) -> lis
                 "p95_above": f"the best model's P95 was {format_duration(best.p95_ms / 1000)}",
                 "for": "then the next lighter model takes over",
             },
+        ),
+        Section(
+            "[playbook.overload]",
+            {"missed_above": 0.01, "for": "10s"},
+            {"missed_above": "if this share of frames is missed, a lighter model takes over too"},
         ),
         Section(
             "[playbook.memory]",

@@ -4,7 +4,7 @@ from functools import cache
 
 from peers.exports import exported, patchwork
 
-SIGMOID_DETRS = ("rt_detr", "conditional_detr", "deformable_detr")
+SIGMOID_DETRS = ("rt_detr", "conditional_detr")
 SIDE = 256
 
 

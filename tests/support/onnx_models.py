@@ -132,3 +132,13 @@ def filtering_model(path, rows):
     outputs = [helper.make_tensor_value_info("output0", TensorProto.FLOAT, (1, "found", 6))]
     inputs = [tensor("images", np.float32, (1, 3, 64, 64))]
     return save(path, nodes, inputs, outputs, {"rows": rows[None], "scores": rows[:, 4]})
+
+
+def bright_anomaly_model(path):
+    """An anomalib export whose map is the picture's brightness, and whose score is the map's peak."""
+    nodes = [
+        node("ReduceMax", ["input"], ["anomaly_map"], axes=[1]),
+        node("ReduceMax", ["input"], ["pred_score"], axes=[1, 2, 3], keepdims=0),
+    ]
+    outputs = [tensor("pred_score", np.float32, ("n",)), tensor("anomaly_map", np.float32, ("n", 1, 64, 64))]
+    return save(path, nodes, [tensor("input", np.float32, ("n", 3, 64, 64))], outputs, {})

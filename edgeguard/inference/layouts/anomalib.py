@@ -18,8 +18,8 @@ _SHARE_OF_PEAK = 0.9
 class Anomalib(Layout):
     name = "anomalib"
     expects = f"an output named {SCORE}, and usually one named {MAP}"
-    # The normalising is inside the graph. OpenCV's filter would move scores enough to change verdicts.
-    recipe = Recipe(fit="stretched", resize="bilinear")
+    # The normalising is inside the graph. Another filter, or even rounding, would change some verdicts.
+    recipe = Recipe(fit="stretched", resize="unrounded")
     default_threshold = 0.5
     default_labels = ("anomaly",)
 
