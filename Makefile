@@ -1,6 +1,8 @@
 PYTHON ?= python3
 # onnxruntime would otherwise send usage data when a test imports it directly.
 export ORT_DISABLE_TELEMETRY = 1
+# Tests and benchmarks start many processes. Without cached bytecode, each would compile edgeguard again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-full simulate lint docs test-peers test-vm bench drill soak
 

@@ -1,10 +1,9 @@
 """The configs that a simulated engineer edits: real ones, read by the real loader."""
 
+import json
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-
-import tomlkit
 
 from edgeguard.config.loading import load_config
 from edgeguard.pinning.revision import Contents, Revision
@@ -83,7 +82,14 @@ def _tables(settings):
     return tables
 
 
+def _toml(value):
+    """tomlkit would take a fifth of the whole run."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + "}"
+    return f"[{', '.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value)
+
+
 @lru_cache(maxsize=4096)
 def revision_of(settings):
-    text = tomlkit.dumps(_tables(settings))
+    text = "".join(f"{key} = {_toml(value)}\n" for key, value in _tables(settings).items())
     return Revision(load_config(Path("/line.toml"), read=lambda _: text), None, Contents((text,), None, {}))

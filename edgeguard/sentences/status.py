@@ -16,6 +16,7 @@ SENTENCES = {
     "no_worker": "Not inspecting: no model is running.",
     "no_worker_since": "Not inspecting: no model is running, because {why}.",
     "hang": "Not inspecting: {model} has stopped answering.",
+    "of_camera": "Camera {camera}: {trouble}",
     "lost": "Camera {camera} is lost: {detail}.",
     "some_missed": "Frames from camera {camera} were missed because {because}.",
     "all_missed": "No frame from camera {camera} is being inspected, because {because}.",

@@ -42,6 +42,11 @@ def judge(line: Line, now_s: float) -> Health:
         pipeline = line.pipeline_of(camera.name)
         own = _camera_condition(line, pipeline, camera, now_s)
         cameras[camera.name] = own if camera.lost is not None else workers[pipeline] or own
+        if len(workers) > 1 and cameras[camera.name] is workers[pipeline]:
+            trouble = cameras[camera.name]
+            cameras[camera.name] = trouble._replace(
+                message=say("status.of_camera", camera=camera.name, trouble=trouble.message)
+            )
     troubles = [each for each in workers.values() if each is not None]
     if len(troubles) == len(workers):
         return Health(troubles[0], cameras, troubles[0])

@@ -1,0 +1,109 @@
+"""Cameras with ladders of their own, and what the service knows of each ladder's models."""
+
+import os
+import shutil
+import signal
+from importlib.resources import files
+
+from edgeguard.supervisor.frames.meters import PLAYBOOK_WINDOW_S, CameraMeter
+from support.waiting import wait_for
+
+
+def test_one_camera_falls_back_while_the_other_keeps_its_model_and_misses_nothing(device):
+    side = {
+        "source": "plugin:support.cameras:Numbered",
+        "width": 64,
+        "height": 48,
+        "fps": 10,
+        "check_black": False,
+    }
+    print_labels = [f"glyph-{number}" for number in range(256)]
+    device.start(
+        cameras={"top": device.sim_camera(), "side": side},
+        models=[
+            device.faulty("heavy", labels=["scratch"]),
+            device.faulty("print", {"echo_pixel": True}, labels=print_labels, cameras=["side"]),
+            device.faulty("light", labels=["scratch"]),
+        ],
+        inference={"max_frame_age": "1500ms"},
+        playbook={"overload": {"missed_above": 0.3, "for": "1s"}},
+    )
+    before = device.wait_status(state="healthy")
+    assert [each["models"] for each in before["pipelines"]] == [["heavy", "light"], ["print"]]
+
+    device.steer("heavy", delay_ms=200)
+
+    device.wait_event("model_switched", reason="overload", to="light")
+    after = device.wait_status(reason="lighter_model")
+    assert (after["model"], after["models"], after["rung"]) == ("light", ["heavy", "light"], 1)
+    assert {name: each["model"] for name, each in after["cameras"].items()} == {
+        "top": "light",
+        "side": "print",
+    }
+    assert after["pipelines"][1]["worker_pid"] == before["pipelines"][1]["worker_pid"]
+    assert "a lighter model since" in device.cli("status").stdout
+    sides = [each for each in list(device.results) if each["camera"] == "side"]
+    assert {each["model"] for each in sides} == {"print"}
+    assert all(each["detections"][0]["label"] == f"glyph-{each['camera_frame_id'] % 100}" for each in sides)
+    assert device.missed() and {each["camera"] for each in device.missed()} == {"top"}
+
+
+def test_a_model_with_other_labels_is_named_at_the_start_and_never_runs(device):
+    models = [device.faulty("heavy", labels=["scratch"]), device.faulty("light", labels=["dent"])]
+    restart = {"failures_before_switch": 1, "backoff_max": "500ms"}
+    device.start(models=models, playbook={"restart": restart})
+
+    assert '"dent" in light' in device.wait_event("alarm", reason="model_barred")["message"]
+    status = device.wait_status(inspecting=True)
+    assert [each["reason"] for each in status["alarms"]] == ["model_barred"]
+    assert not device.command("hold_model", model="light")["ok"]
+
+    os.kill(status["worker_pid"], signal.SIGKILL)
+    device.wait_event("alarm", reason="ladder_exhausted")
+    device.wait_results(3, model="heavy")
+    assert not [each for each in list(device.results) if each["model"] == "light"]
+
+
+def test_the_kept_copy_runs_when_the_models_folder_has_gone(device):
+    (folder := device.folder / "share").mkdir()
+    shutil.copy(files("edgeguard_models") / "wafer_light.onnx", folder / "model.onnx")
+    device.start(models=[{"name": "only", "path": "share/model.onnx"}])
+    pid = device.wait_status(inspecting=True)["worker_pid"]
+    wait_for(lambda: list(device.state_dir.glob("models/*.model.onnx")))
+
+    shutil.rmtree(folder)
+    device.wait_status(unapplied_edit=True)
+    os.kill(pid, signal.SIGKILL)
+
+    wait_for(lambda: "copy in the state folder" in " ".join(device.status()["notes"]))
+    device.wait_results(3, model="only")
+    assert not device.events("alarm")
+
+
+def test_a_hold_outlasts_a_restart_and_an_alarm_stands_as_long_as_its_cause(device):
+    device.steer("light", resident_mb=150)
+    device.start(playbook={"memory": {"alert_above": "140MB"}}).wait_status(inspecting=True)
+    assert device.command("hold_model", model="light", **{"for": "1h"})["ok"]
+    held = device.wait_status(model="light", held=True)
+    device.close()
+
+    device.start().wait_results(model="light")
+
+    status = wait_for(lambda: (now := device.status())["alarms"] and now)
+    assert status["held"] and status["held_until_ts"][:15] == held["held_until_ts"][:15]
+    assert [(each["reason"], each["severity"]) for each in status["alarms"]] == [
+        ("memory_above_alert", "critical")
+    ]
+    assert {each["model"] for each in list(device.results)} <= {"light", None}
+    device.command("release_model")
+    device.wait_status(model="heavy", alarms=[], held_until_ts=None)
+
+
+def test_the_playbook_sees_a_halved_rate_at_once_however_seldom_metrics_go_out():
+    meter = CameraMeter()
+    meter.report_every(300)
+    for at_s in [*(tenth / 10 for tenth in range(3000)), *(300 + fifth / 5 for fifth in range(25))]:
+        meter.frame_came(at_s, None)
+
+    assert meter.rates(305, PLAYBOOK_WINDOW_S)[0] == 5
+    assert meter.rates(305)[0] > 9.8
