@@ -61,8 +61,6 @@ def test_over_rtsp_only_whole_pictures_come_out(rtsp, clip_of, codec):
     # It joins between two key frames, where a decoder would paint grey.
     assert set(+watch()) == {"whole"}
     faults = {"packet_lost": 0.01, "frame_left_out": 0.02, "frame_cut_short": 0.02}
-    if codec.startswith("h265"):
-        del faults["frame_cut_short"]  # Its decoder does not notice.
     for fault, share in faults.items():
         counts = watch(fault=fault, share=share)
         assert counts["faults"] and counts["whole"] > KEY_EVERY and not counts["wrong"], (fault, counts)

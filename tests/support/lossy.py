@@ -78,18 +78,23 @@ def tally(frames, truth):
 
 
 class LossyRelay:
-    """Passes one RTSP connection on, and ends it after `frames`. Faults begin after `spared` frames."""
+    """Passes RTSP connections on, and ends each after `frames`. Faults begin after `spared` frames."""
 
-    def __init__(self, port, *, frames, fault=None, share=0.0, seed=0, spared=3 * KEY_EVERY):
+    def __init__(self, port, *, frames, fault=None, share=0.0, seed=0, spared=3 * KEY_EVERY, connections=1):
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port, self.faults = self._listener.getsockname()[1], 0
         self._frames, self._spared, self._fault, self._share = frames, spared, fault, share
         self._random, self._sequence = random.Random(seed), 1
+        self.served, self._connections = 0, connections
         threading.Thread(target=self._serve, args=[port], daemon=True).start()
 
     def _serve(self, port):
         with self._listener:
-            viewer, _ = self._listener.accept()
+            while self.served < self._connections:
+                self._relay(self._listener.accept()[0], port)
+                self.served += 1
+
+    def _relay(self, viewer, port):
         with viewer, socket.create_connection(("127.0.0.1", port)) as server, suppress(OSError):
             asking = threading.Thread(target=self._pass_requests, args=[viewer, server], daemon=True)
             asking.start()

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import av
 from av.container import InputContainer
 
+from edgeguard.capture.sources.double_check import DoubleCheck
 from edgeguard.capture.sources.ffmpeg_log import LogLine, ffmpeg_log
 from edgeguard.capture.sources.headers import Header, header_reader
 from edgeguard.capture.sources.wholeness import GapCounter, Wholeness
@@ -45,7 +46,7 @@ def reports_damage(lines: list[LogLine]) -> bool:
 
 
 class Decoder:
-    def __init__(self, container: InputContainer, *, is_joining: bool) -> None:
+    def __init__(self, container: InputContainer, *, is_joining: bool, double_check: bool) -> None:
         """`is_joining`: the frames before the first whole one belong to the time before the connection."""
         self._container, self._stream = container, container.streams.video[0]
         self._codec = codec = self._stream.codec_context
@@ -53,6 +54,8 @@ class Decoder:
             codec.thread_count = 1  # With threads, FFmpeg does not check that a picture is complete.
         self._is_intra_only = codec.codec.intra_only
         self._headers = header_reader(codec.name, codec.extradata or b"")
+        is_checked = double_check and codec.name == "hevc"
+        self._double_check = DoubleCheck(codec.extradata or b"") if is_checked else None
         self._log, self._wholeness, self._gaps = ffmpeg_log(), Wholeness(), GapCounter()
         self._is_joining = is_joining
         self._waiting: list[_Sent] = []
@@ -75,7 +78,11 @@ class Decoder:
         self._note_transport_loss(packet)
         pts, packet.pts = packet.pts, number  # The frame carries this number out of the decoder.
         is_late = not self._codec.has_b_frames and self._gaps.is_late(pts)
-        header = self._headers.read(bytes(packet), is_key=packet.is_keyframe, is_late=is_late)
+        data = bytes(packet)
+        header = self._headers.read(data, is_key=packet.is_keyframe, is_late=is_late)
+        if self._double_check is not None:
+            self._double_check.decode(data, number)
+            self._log.take()
         try:
             pictures, has_failed = self._stream.decode(packet), False
         except (av.error.MemoryError, av.error.EOFError):
@@ -112,8 +119,7 @@ class Decoder:
             self._suspect_packets = 0 if self._codec.name == "mjpeg" else 2
 
     def _note_missing_frames(self, at_least: int) -> None:
-        if at_least or self._wholeness.is_whole:
-            self._gaps.loss_seen(at_least=at_least, at_most=_MAX_LOST_FRAMES, within_frames=self._reach())
+        self._gaps.loss_seen(at_least=at_least, at_most=_MAX_LOST_FRAMES, within_frames=self._reach())
         self._wholeness.damaged()
 
     def _reach(self) -> int:
@@ -134,6 +140,7 @@ class Decoder:
             self._whole_from = None if header.is_closed or not header.starts_frame else sent
 
     def _came_out(self, picture: av.VideoFrame) -> Iterator[Decoded]:
+        is_cut_short = self._double_check is not None and not self._double_check.agrees(picture)
         sent = next((each for each in self._waiting if each.number == picture.pts), None)
         if sent is None:
             return
@@ -141,7 +148,7 @@ class Decoder:
             self._whole_from = None
         elif self._whole_from is not None and sent.number > self._whole_from.number:
             sent.is_whole = False  # It is a leading frame, though no timestamp said so.
-        if picture.is_corrupt and sent.is_whole:
+        if (picture.is_corrupt or is_cut_short) and sent.is_whole:
             self._wholeness.damaged()
             for each in self._waiting:
                 each.is_whole &= each.number < sent.number

@@ -64,21 +64,21 @@ class _Bits:
 
 
 def _unescaped(unit: bytes) -> bytes:
-    return unit.replace(b"\0\0\3", b"\0\0")
+    return unit[:_MAX_UNIT_BYTES].replace(b"\0\0\3", b"\0\0")
 
 
-def _units(data: bytes, length_bytes: int | None) -> Iterator[bytes]:
-    """The beginning of each NAL unit. MP4 and Matroska give lengths, and streams give start codes."""
+def units(data: bytes, length_bytes: int | None) -> Iterator[bytes]:
+    """The NAL units. MP4 and Matroska give lengths, and streams give start codes."""
     if length_bytes is None:
         at = data.find(_START_CODE)
         while at >= 0:
             start, at = at + 3, data.find(_START_CODE, at + 3)
-            yield data[start : min(start + _MAX_UNIT_BYTES, len(data) if at < 0 else at)]
+            yield data[start : len(data) if at < 0 else at]
     else:
         at = 0
         while (start := at + length_bytes) < len(data):
             at = start + int.from_bytes(data[at:start], "big")
-            yield data[start : min(start + _MAX_UNIT_BYTES, at)]
+            yield data[start:at]
 
 
 def _recovery_point(sei: bytes) -> _Bits | None:
@@ -98,20 +98,28 @@ def _recovery_point(sei: bytes) -> _Bits | None:
     return None
 
 
+def h265_length_bytes(extradata: bytes) -> int | None:
+    return (extradata[21] & 3) + 1 if len(extradata) > 22 and extradata[0] == 1 else None
+
+
+def is_h265_slice(unit: bytes) -> bool:
+    return unit[0] >> 1 & 63 < _H265_FIRST_NON_SLICE
+
+
 class H265Reader(HeaderReader):
     """Its decoder reports a missing reference frame by itself."""
 
     def __init__(self, extradata: bytes) -> None:
-        self._length_bytes = (extradata[21] & 3) + 1 if len(extradata) > 22 and extradata[0] == 1 else None
+        self._length_bytes = h265_length_bytes(extradata)
 
     def read(self, data: bytes, *, is_key: bool, is_late: bool = False) -> Header:
         header = Header(starts_frame=False)
-        for unit in filter(None, _units(data, self._length_bytes)):
+        for unit in filter(None, units(data, self._length_bytes)):
             kind = unit[0] >> 1 & 63
             if kind == _H265_SEI and (bits := _recovery_point(_unescaped(unit[2:]))):
                 with suppress(ValueError):
                     header.whole_after = max(0, bits.signed())
-            elif kind < _H265_FIRST_NON_SLICE:
+            elif is_h265_slice(unit):
                 header.starts_frame, header.is_closed = True, kind in _H265_IDR
                 if kind in _H265_KEY_FRAMES:
                     header.whole_after = 0
@@ -132,16 +140,16 @@ class H264Reader(HeaderReader):
         self._idr_interval: int | None = None
         if len(extradata) > 8 and extradata[0] == 1:
             self._length_bytes = (extradata[4] & 3) + 1
-            units = _units(extradata[6:], 2)
+            found = units(extradata[6:], 2)
         else:
-            units = _units(extradata, None)
-        for unit in units:
+            found = units(extradata, None)
+        for unit in found:
             if unit and unit[0] & 31 == _H264_SPS:
                 self._read_parameters(unit)
 
     def read(self, data: bytes, *, is_key: bool, is_late: bool = False) -> Header:
         header = Header(starts_frame=False, counts_for_refresh=False)
-        for unit in filter(None, _units(data, self._length_bytes)):
+        for unit in filter(None, units(data, self._length_bytes)):
             kind = unit[0] & 31
             if kind == _H264_SPS:
                 self._read_parameters(unit)

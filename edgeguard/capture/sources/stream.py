@@ -18,19 +18,23 @@ _NETWORK_TIMEOUT_S = 5.0
 _SNAPSHOT_FPS = 5.0
 # Some cameras send a key frame only to a new viewer, so a damaged picture would stay damaged.
 _MAX_FRAMES_WITHOUT_KEY = 900
+# Decoding a larger picture twice could overload a device, so it has to be asked for.
+_MAX_DOUBLE_CHECKED_PIXELS = 1280 * 720
 # Probing would hold back the first second of frames and then hand them over in one stale burst.
 _NO_PROBING = {"probesize": "32", "analyzeduration": "0", "fpsprobesize": "0"}
 # Sound is left out, so that every lost packet is one of the picture's.
 _RTSP_OPTIONS = {"rtsp_transport": "tcp", "allowed_media_types": "video", **_NO_PROBING}
 # FFmpeg checks the packets' numbers only if it has a queue for them, and over TCP it has none by default.
 # A camera or a relay that cannot keep up drops packets before they reach TCP.
-_RTSP_TCP_OPTIONS = {"reorder_queue_size": "2"}
+_SHORTEST_QUEUE = {"reorder_queue_size": "2"}
 # These may be recordings, or have no header, so some probing has to stay.
 _NETWORK_OPTIONS = {"fpsprobesize": "0", "analyzeduration": "500000"}
 
 
 class StreamCamera(Camera):
     def __init__(self, request: CameraRequest, *, paced: bool = True) -> None:
+        if not isinstance(request.options.get("double_check", False), bool):
+            raise ValueError("options.double_check should be true or false")
         self._request = request
         self._is_http = request.source.startswith("http")
         # A recording, on disk or behind HTTP, would otherwise arrive as fast as it can be decoded.
@@ -105,7 +109,7 @@ class StreamCamera(Camera):
             raise ValueError("it holds no frame that can be decoded")
 
     def _decode(self, *, is_joining: bool) -> Iterator[Frame]:
-        decoder = Decoder(self._container, is_joining=is_joining)
+        decoder = Decoder(self._container, is_joining=is_joining, double_check=self._double_checks())
         for picture, lost_before in decoder.frames():
             if self._pacer is not None:
                 self._pacer.wait()
@@ -115,6 +119,11 @@ class StreamCamera(Camera):
                 yield Frame(None, lost_before=lost_before)
             else:
                 raise ConnectionError("its picture is damaged, and it sends no key frame to repair it")
+
+    def _double_checks(self) -> bool:
+        codec, request = self._container.streams.video[0].codec_context, self._request
+        pixels = codec.width * codec.height or request.width * request.height
+        return bool(request.options.get("double_check", pixels <= _MAX_DOUBLE_CHECKED_PIXELS))
 
     def _image(self, picture: av.VideoFrame) -> NDArray[Any]:
         self._orientation = orientation_of(picture) or self._orientation
@@ -167,11 +176,11 @@ class StreamCamera(Camera):
         )
 
     def _options(self) -> dict[str, str]:
-        asked = {key: str(value) for key, value in self._request.options.items()}
+        asked = {key: str(value) for key, value in self._request.options.items() if key != "double_check"}
         if not self._request.source.startswith("rtsp"):
             return asked if self.is_recording else _NETWORK_OPTIONS | asked
-        is_udp = "udp" in asked.get("rtsp_transport", "")
-        return _RTSP_OPTIONS | ({} if is_udp else _RTSP_TCP_OPTIONS) | asked
+        has_queue = "udp" in asked.get("rtsp_transport", "") and asked.get("max_delay") != "0"
+        return _RTSP_OPTIONS | ({} if has_queue else _SHORTEST_QUEUE) | asked
 
     def _is_one_picture(self) -> bool:
         name = self._container.format.name
