@@ -24,6 +24,8 @@ _MAX_WAITING = 40
 _MAX_LOST_FRAMES = 1000
 # With other codecs, a sound packet may hold no picture to show.
 _ONE_FRAME_A_PACKET = ("h264", "hevc", "mjpeg")
+# Film grain that a stream asks for was never in the scene, so it is not painted on.
+_OPTIONS = {"export_side_data": "film_grain"}
 
 
 class Decoded(NamedTuple):
@@ -50,12 +52,13 @@ class Decoder:
         """`is_joining`: the frames before the first whole one belong to the time before the connection."""
         self._container, self._stream = container, container.streams.video[0]
         self._codec = codec = self._stream.codec_context
+        codec.options = _OPTIONS | codec.options
         if codec.name == "h264":
             codec.thread_count = 1  # With threads, FFmpeg does not check that a picture is complete.
         self._is_intra_only = codec.codec.intra_only
         self._headers = header_reader(codec.name, codec.extradata or b"")
         is_checked = double_check and codec.name == "hevc"
-        self._double_check = DoubleCheck(codec.extradata or b"") if is_checked else None
+        self._double_check = DoubleCheck(codec.extradata or b"", _OPTIONS) if is_checked else None
         self._log, self._wholeness, self._gaps = ffmpeg_log(), Wholeness(), GapCounter()
         self._is_joining = is_joining
         self._waiting: list[_Sent] = []
@@ -80,15 +83,7 @@ class Decoder:
         is_late = not self._codec.has_b_frames and self._gaps.is_late(pts)
         data = bytes(packet)
         header = self._headers.read(data, is_key=packet.is_keyframe, is_late=is_late)
-        if self._double_check is not None:
-            self._double_check.decode(data, number)
-            self._log.take()
-        try:
-            pictures, has_failed = self._stream.decode(packet), False
-        except (av.error.MemoryError, av.error.EOFError):
-            raise
-        except av.FFmpegError:  # Damage can look like anything, such as a feature that is not supported.
-            pictures, has_failed = [], True
+        pictures, has_failed = self._feed(packet, data, number)
         lines = self._log.take()
         if not packet.size:
             return pictures
@@ -104,6 +99,20 @@ class Decoder:
         elif not sent.is_whole and self._waiting:
             self._waiting[-1].is_whole = False  # This may have been its second field.
         return pictures
+
+    def _feed(self, packet: "av.Packet[Any]", data: bytes, number: int) -> tuple[list[av.VideoFrame], bool]:
+        """The pictures that came out, and whether the packet failed."""
+        if data and self._suspect_packets:
+            return [], True  # Its pieces could be read as settings, which a decoder keeps past key frames.
+        if self._double_check is not None:
+            self._double_check.decode(data, number)
+            self._log.take()
+        try:
+            return self._stream.decode(packet), False
+        except (av.error.MemoryError, av.error.EOFError):
+            raise
+        except av.FFmpegError:  # Damage can look like anything, such as a feature that is not supported.
+            return [], True
 
     def _is_leading(self, sent: _Sent) -> bool:
         key = self._whole_from

@@ -4,6 +4,7 @@ A second decoder gets the same stream with junk after each slice. A whole slice 
 both decoders give the same picture. A slice that was cut short runs into it, and the pictures differ.
 """
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -21,9 +22,9 @@ _MAX_PICTURES = 16
 
 
 class DoubleCheck:
-    def __init__(self, extradata: bytes) -> None:
+    def __init__(self, extradata: bytes, options: Mapping[str, str]) -> None:
         self._decoder: VideoCodecContext = av.CodecContext.create("hevc", "r")
-        self._decoder.extradata = extradata or None
+        self._decoder.extradata, self._decoder.options = extradata or None, dict(options)
         self._length_bytes = h265_length_bytes(extradata)
         self._pictures: dict[int | None, av.VideoFrame] = {}
 
@@ -53,7 +54,7 @@ class DoubleCheck:
             unit = unit.rstrip(b"\0") + _JUNK
         if self._length_bytes is None:
             return b"\0\0\1" + unit
-        return (len(unit) % 256**self._length_bytes).to_bytes(self._length_bytes, "big") + unit
+        return (len(unit) % (1 << 8 * self._length_bytes)).to_bytes(self._length_bytes, "big") + unit
 
 
 def _samples(plane: VideoPlane, sample_bytes: int) -> NDArray[np.uint8]:

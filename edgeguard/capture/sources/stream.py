@@ -11,7 +11,7 @@ from edgeguard.camera import Camera, CameraRequest, Frame
 from edgeguard.capture.sources.colour import BgrConverter
 from edgeguard.capture.sources.decoding import Decoder
 from edgeguard.capture.sources.ffmpeg_log import ffmpeg_log
-from edgeguard.capture.sources.orientation import UPRIGHT, orientation_of, turn_upright
+from edgeguard.capture.sources.orientation import UPRIGHT, Orientation, orientation_of, turn_upright
 from edgeguard.capture.sources.pacing import DEFAULT_FPS, Pacer
 
 _NETWORK_TIMEOUT_S = 5.0
@@ -49,7 +49,7 @@ class StreamCamera(Camera):
         fps = request.fps or self._fps or DEFAULT_FPS
         self._pacer = Pacer(fps) if paced and self.is_recording else None
         self._converter = BgrConverter()
-        self._orientation = UPRIGHT
+        self._orientation: Orientation | None = None
         self._size: tuple[int, int] | None = None
         self._pixel_format: str | None = None
 
@@ -126,10 +126,10 @@ class StreamCamera(Camera):
         return bool(request.options.get("double_check", pixels <= _MAX_DOUBLE_CHECKED_PIXELS))
 
     def _image(self, picture: av.VideoFrame) -> NDArray[Any]:
-        self._orientation = orientation_of(picture) or self._orientation
+        # Only the first picture is asked, since damage later on can look like a rotation tag.
+        self._orientation = self._orientation or orientation_of(picture) or UPRIGHT
         if self._orientation == UPRIGHT:
-            next_buffer = getattr(self, "next_buffer", None)
-            image = self._converter.convert(picture, next_buffer() if next_buffer else None)
+            image = self._converter.convert(picture, self.next_buffer() if self.next_buffer else None)
         else:
             image = turn_upright(self._converter.convert(picture), self._orientation)
         self._size, self._pixel_format = (image.shape[1], image.shape[0]), picture.format.name

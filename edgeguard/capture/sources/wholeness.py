@@ -7,6 +7,7 @@ from edgeguard.capture.sources.headers import Header
 
 _STEPS_KEPT = 30
 _FEWEST_STEPS = 3
+_MAX_FRAMES_BEHIND = 16
 # A rate is steady if nearly all of its steps are this close to the usual one.
 _STEP_TOLERANCE, _STEADY_SHARE = 0.35, 0.8
 
@@ -43,7 +44,7 @@ class GapCounter:
     def __init__(self) -> None:
         self._steps: deque[int] = deque(maxlen=_STEPS_KEPT)
         self._last_pts: int | None = None
-        self._at_least = self._at_most = self._frames_left = 0
+        self._at_least = self._at_most = self._frames_left = self._frames_behind = 0
 
     def loss_seen(self, *, at_least: int, at_most: int, within_frames: int) -> None:
         """Frames are shown in another order than they arrive in, so the gap may come a little later."""
@@ -54,7 +55,10 @@ class GapCounter:
     def lost_before(self, pts: int | None) -> int:
         """Call it for each frame, in the order in which they are shown."""
         step = None if pts is None or self._last_pts is None else pts - self._last_pts
-        self._last_pts = pts
+        if step is not None and step < 0 and self._frames_behind < _MAX_FRAMES_BEHIND:
+            self._frames_behind += 1  # Damage has upset the order. If this lasts, the clock was set back.
+            return 0
+        self._last_pts, self._frames_behind = pts, 0
         lost = 0
         if self._frames_left:
             usual = self._steady_step()
