@@ -52,7 +52,7 @@ def _target(source: str) -> str:
     if source.startswith("plugin:"):
         return source.removeprefix("plugin:")
     if source.startswith("gst:"):
-        return f"{_HERE}.device:GstreamerCamera"
+        return f"{_HERE}.gstreamer:GstreamerCamera"
     if source.startswith(("/dev/video", "/dev/v4l/")) or os.path.realpath(source).startswith("/dev/video"):
         return f"{_HERE}.device:V4l2Camera"
     if is_folder(source):

@@ -7,7 +7,6 @@ from typing import Any
 import cv2
 
 from edgeguard.camera import Camera, CameraRequest, Frame
-from edgeguard.capture.sources.gstreamer import GstreamerCamera  # noqa: F401
 from edgeguard.capture.sources.v4l2 import DropCounter, read_controls, read_mode, write_controls
 
 _MODE = {"width": cv2.CAP_PROP_FRAME_WIDTH, "height": cv2.CAP_PROP_FRAME_HEIGHT, "fps": cv2.CAP_PROP_FPS}
