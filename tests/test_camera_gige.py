@@ -2,6 +2,7 @@
 
 import ctypes.util
 import os
+import re
 import subprocess
 import sys
 from contextlib import closing, contextmanager
@@ -17,6 +18,7 @@ from support.waiting import need
 
 SOURCE = "plugin:edgeguard.capture.sources.gige:GigeCamera"
 EXPOSURE_REGISTER = 0x120
+USUAL_SOCKET_BUFFER_BYTES = 212_992
 TESTS = Path(__file__).parent
 
 
@@ -47,6 +49,11 @@ def fake_camera():
         yield camera
 
 
+def largest_socket_buffer_bytes():
+    sockets = subprocess.check_output(["ss", "--udp", "--all", "--memory"], text=True)
+    return max(map(int, re.findall(r"\brb(\d+)", sockets)))
+
+
 def in_the_namespace():
     options = {"address": "127.0.0.1", "pixel_format": "BayerRG8"}
     with fake_camera():
@@ -61,6 +68,7 @@ def in_the_namespace():
             bench.event("camera_restored")
             ids = [frame.frame_id for frame in bench.next_frames(5)[-5:]]
             assert ids == sorted(set(ids)) and bench.link.brightness > 0
+            assert largest_socket_buffer_bytes() > USUAL_SOCKET_BUFFER_BYTES
             print(EXPOSURE_REGISTER, 777, file=camera.stdin, flush=True)
             assert bench.event("camera_drift", 2).data["actual"]["controls"]["ExposureTimeAbs"] == 777
             restored = bench.event("camera_restored", 2)
