@@ -8,6 +8,7 @@ import zlib
 from collections import Counter, deque
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import cache
 
 import av
 import numpy as np
@@ -54,6 +55,7 @@ def checksum(image):
     return zlib.crc32(np.ascontiguousarray(image))
 
 
+@cache
 def truth_of(clip):
     """Each frame's number, by the checksum of its pixels."""
     with av.open(str(clip)) as container:
