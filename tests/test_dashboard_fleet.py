@@ -362,11 +362,12 @@ def test_the_history_of_the_first_release_opens_whole(tmp_path):
         database.executescript((Path(__file__).parent / "data/dashboard_v1.sql").read_text())
         (client_id,) = database.execute("SELECT client_id FROM identity").fetchone()
     with closing(Floor(tmp_path)) as floor:
+        floor.close()
         floor.skip(120)
-        floor.restart()
+        floor.open()
         assert (floor.history.client_id, floor.condition("dead")) == (client_id, "offline")
         row, shown = floor.rows()["a"], floor.past("a")
-        assert row["reasons"] == ["The disk is full.", "Inspecting with the lighter model light."]
+        assert row["reasons"] == ["Inspecting with the lighter model light.", "The disk is full."]
         assert row["action"]["message"].startswith("Switched from heavy to light")
         assert floor.coverage("a") == [("inspected", None, 60), ("lighter_model", None, 60)]
         assert [each["kind"] for each in shown["events"]] == ["alarm", "model_switched"]

@@ -260,7 +260,7 @@ def test_the_page_and_a_devices_sentences_follow_the_readers_language(browser, s
 def test_markup_and_rubbish_stay_text(page, broker):
     client, device = broker.listen("unused").client, SimulatedDevice(MARKUP)
     words = dict.fromkeys(("message", "model", "product"), MARKUP + "W" * 300)
-    lists = {key: [MARKUP, "b"] for key in ("anomalies", "notes", "models")}
+    lists = {key: [MARKUP, "b"] for key in ("anomalies", "notes", "models")} | {"pipelines": []}
     reject = {"id": MARKUP, "ts": iso_utc(0), "part_id": MARKUP, "verdict": "fail", "labels": [MARKUP]}
     for topic, payload in [
         ("counts", device.count(0, 0)[0][1] | {"shift": MARKUP, "labels": {MARKUP: 1}, "rejects": [reject]}),

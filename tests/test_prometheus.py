@@ -19,9 +19,11 @@ from edgeguard.errors import UserError
 from edgeguard.events import Report
 from edgeguard.modelspec import Found
 from edgeguard.reporting.messages import Metrics, Status
-from edgeguard.reporting.prometheus import MAX_MODELS, MAX_SCRAPERS, Exporter
+from edgeguard.reporting.prometheus import MAX_MODELS, MAX_NAMES, Exporter
+from edgeguard.reporting.prometheus_server import MAX_SCRAPERS
 from edgeguard.reporting.prometheus_sink import PrometheusSink
 from edgeguard.reporting.results import FrameRecord, Inspection, RunIdentity
+from edgeguard.station.messages import Part
 from edgeguard.station.rules import Verdict
 from edgeguard_sim.fleet_device import SimulatedDevice
 from support.configs import SMALLEST
@@ -56,10 +58,11 @@ def frame(model="heavy", latency_ms=33.0, rows=(), lighter=False):
 def update(exporter, fault=None, **changes):
     device = SimulatedDevice(DEVICE)
     status, metrics = device.change(fault, 0)[-1][1], device.step(0, 5)[0][1]
-    exporter.update(
-        Status(**status).model_copy(update={"rung": status["rung"]}),
-        Metrics(**metrics).model_copy(update=metrics | changes),
-    )
+    exporter.update(Status(**status), Metrics(**metrics | changes))
+
+
+def part(verdict, *labels, reason=None):
+    return Part.model_construct(product="a", verdict=verdict, labels=labels, reason=reason)
 
 
 def work(exporter):
@@ -67,6 +70,8 @@ def work(exporter):
     exporter.result(frame())
     exporter.result(frame("light", 12.0, [(0, 0, 5, 5, 0.9, 0)], lighter=True))
     exporter.result(FrameRecord("top", 0, None, outcome="camera_gap"))
+    for each in (part("pass"), part("fail", "scratch", "chip"), part("not_inspected", reason="deadline")):
+        exporter.part(each)
     exporter.event(Report("worker_restarted", "warning", "Restarted."))
     unknown = [key for key, value in SimulatedDevice(DEVICE).step(0, 5)[0][1].items() if value is None]
     update(exporter, "slow", **{key: 1 for key in unknown if key != "power_mode"})
@@ -99,6 +104,26 @@ def test_frames_and_events_are_counted_in_base_units(exporter, port):
     assert values(port, "frame_age_seconds_count") == [2]
     assert values(port, "frame_age_seconds_sum")[0] >= 4
     assert values(port, "state", state="degraded") == [sum(values(port, "state"))] == [1]
+
+
+def test_parts_pictures_alarms_and_each_cameras_model_are_shown(exporter, port):
+    assert values(port, "parts_total") == []
+    exporter.expect_parts("a")
+    assert values(port, "parts_total", product="a") == [0, 0, 0]
+    work(exporter)
+    assert values(port, "parts_total", product="a") == [1, 1, 1]
+    assert values(port, "parts_not_inspected_total", reason="deadline") == [1]
+    assert values(port, "camera_model_rung", camera="top", model="light") == [1]
+    for number in range(MAX_NAMES):
+        exporter.part(part("fail", "scratch", f"label {number}"))
+    assert values(port, "part_defects_total", label="scratch") == [MAX_NAMES + 1]
+    assert values(port, "part_defects_total", label="other") == [2]
+    for fault, expected in (("blurred", [1, 0]), ("alarm", [0, 1])):
+        update(exporter, fault)
+        assert (
+            values(port, "picture_fault") + values(port, "standing_alarms", severity="critical") == expected
+        )
+    assert values(port, "picture_figure_reference", figure="sharpness") == [1.21]
 
 
 def test_an_unknown_value_is_absent_and_a_zero_is_not(exporter, port):

@@ -47,7 +47,7 @@ groups:
           summary: "{{ $labels.device }} misses more than one frame for every hundred it inspects."
 
       - alert: EdgeguardLighterModel
-        expr: edgeguard_model_rung > 0
+        expr: edgeguard_model_rung > 0 or on (device) max by (device) (edgeguard_camera_model_rung) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -69,7 +69,9 @@ groups:
           summary: "The worker on {{ $labels.device }} was restarted more than three times in an hour."
 
       - alert: EdgeguardAlarm
-        expr: sum by (device) (increase(edgeguard_events_total{kind="alarm", severity="critical"}[15m])) > 0
+        expr: |
+          sum by (device) (edgeguard_standing_alarms{severity="critical"}) > 0
+            or sum by (device) (increase(edgeguard_events_total{kind="alarm", severity="critical"}[15m])) > 0
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.device }} raised an alarm. Its events say why."
@@ -80,6 +82,33 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "An anomaly on {{ $labels.device }} has not cleared in 30 minutes."
+
+      # The wait is longer than the rate's window, so that one changeover does not raise it.
+      - alert: EdgeguardPartsNotInspected
+        expr: |
+          sum by (device) (rate(edgeguard_parts_total{verdict="not_inspected"}[5m]))
+            > 0.01 * sum by (device) (rate(edgeguard_parts_total[5m]))
+        for: 6m
+        labels: {severity: warning}
+        annotations:
+          summary: "More than 1% of the parts on {{ $labels.device }} are not inspected."
+
+      # Set the share to what your process allows. A few parts say little, so it needs 50.
+      - alert: EdgeguardManyPartsFail
+        expr: |
+          sum by (device, product) (increase(edgeguard_parts_total{verdict="fail"}[15m]))
+            > 0.1 * (sum by (device, product) (increase(edgeguard_parts_total[15m])) >= 50)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "More than 10% of the parts on {{ $labels.device }} fail."
+
+      - alert: EdgeguardPictureFault
+        expr: edgeguard_picture_fault == 1 unless on (device) edgeguard_state{state="idle"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The picture from camera {{ $labels.camera }} on {{ $labels.device }} is unlike its reference."
 
       - alert: EdgeguardDiskLow
         expr: edgeguard_disk_free_bytes < 1e9

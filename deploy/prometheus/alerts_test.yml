@@ -160,3 +160,71 @@ tests:
         exp_alerts:
           - exp_labels: {device: a, severity: warning}
             exp_annotations: {summary: "a has less than 1 GB of disk left."}
+
+  - name: an alarm that still stands, but not one that has ended
+    interval: 1m
+    input_series:
+      - {series: 'edgeguard_standing_alarms{device="a", severity="critical"}', values: 1x60}
+      - {series: 'edgeguard_standing_alarms{device="b", severity="critical"}', values: 1x30 0x30}
+    alert_rule_test:
+      - alertname: EdgeguardAlarm
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {device: a, severity: critical}
+            exp_annotations: {summary: "a raised an alarm. Its events say why."}
+
+  - name: a lighter model on a camera of the second pipeline
+    interval: 1m
+    input_series:
+      - {series: 'edgeguard_model_rung{device="a"}', values: 0x20}
+      - {series: 'edgeguard_camera_model_rung{device="a", camera="side", model="light"}', values: 1x20}
+      - {series: 'edgeguard_camera_model_rung{device="b", camera="side", model="heavy"}', values: 0x20}
+    alert_rule_test:
+      - alertname: EdgeguardLighterModel
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {device: a, severity: warning}
+            exp_annotations: {summary: "a has been on a lighter model for 15 minutes."}
+
+  - name: parts go uninspected all the time, and not only in one changeover
+    interval: 1m
+    input_series:
+      - {series: 'edgeguard_parts_total{device="a", verdict="pass"}', values: 0+300x20}
+      - {series: 'edgeguard_parts_total{device="a", verdict="not_inspected"}', values: 0+6x20}
+      - {series: 'edgeguard_parts_total{device="b", verdict="pass"}', values: 0+300x20}
+      - {series: 'edgeguard_parts_total{device="b", verdict="not_inspected"}', values: 0x8 50x12}
+    alert_rule_test:
+      - alertname: EdgeguardPartsNotInspected
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {device: a, severity: warning}
+            exp_annotations: {summary: "More than 1% of the parts on a are not inspected."}
+
+  - name: many parts fail, out of enough to tell
+    interval: 1m
+    input_series:
+      - {series: 'edgeguard_parts_total{device="a", product="p", verdict="pass"}', values: 0+80x30}
+      - {series: 'edgeguard_parts_total{device="a", product="p", verdict="fail"}', values: 0+20x30}
+      - {series: 'edgeguard_parts_total{device="b", product="p", verdict="pass"}', values: 0+1x30}
+      - {series: 'edgeguard_parts_total{device="b", product="p", verdict="fail"}', values: 0+1x30}
+      - {series: 'edgeguard_parts_total{device="b", product="q", verdict="pass"}', values: 0+95x30}
+      - {series: 'edgeguard_parts_total{device="b", product="q", verdict="fail"}', values: 0+5x30}
+    alert_rule_test:
+      - alertname: EdgeguardManyPartsFail
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {device: a, product: p, severity: warning}
+            exp_annotations: {summary: "More than 10% of the parts on a fail."}
+
+  - name: a bad picture, but not while someone cleans the lens in maintenance
+    interval: 1m
+    input_series:
+      - {series: 'edgeguard_picture_fault{device="a", camera="top"}', values: 1x10}
+      - {series: 'edgeguard_picture_fault{device="b", camera="top"}', values: 1x10}
+      - {series: 'edgeguard_state{device="b", state="idle"}', values: 1x10}
+    alert_rule_test:
+      - alertname: EdgeguardPictureFault
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {device: a, camera: top, severity: warning}
+            exp_annotations: {summary: "The picture from camera top on a is unlike its reference."}

@@ -9,9 +9,12 @@ from typing import TextIO
 
 from edgeguard.cli import arguments, client
 from edgeguard.cli.text import say
-from edgeguard.config.locating import locate
+from edgeguard.config.locating import Home, locate
+from edgeguard.config.schema import Config
 from edgeguard.errors import NotRunningError, UserError
 from edgeguard.pinning.choosing import config_in_use
+from edgeguard.pinning.history import read_history
+from edgeguard.pinning.revision import reread
 from edgeguard.recorder.export import write_trace
 from edgeguard.recorder.findings import gather
 from edgeguard.recorder.history import RecordedHistory
@@ -36,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     home = locate(args.config)
-    config = config_in_use(args.config, home)
+    config = _config_that_ran_last(args.config, home)
     output = args.output or Path(time.strftime("edgeguard-report-%Y%m%d-%H%M%S.html"))
     named = [path.resolve() for path in (args.config, output, args.trace) if path is not None]
     if len(set(named)) < len(named):
@@ -63,9 +66,22 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
+def _config_that_ran_last(path: Path, home: Home) -> Config:
+    """The file may hold an edit that was rejected, rolled back or never applied."""
+    with suppress(UserError, ValueError):
+        history = read_history(home.state_dir)
+        if history.current is not None:
+            revision = reread(path, history.current.contents, needs_secrets=False)
+            if history.product in revision.file.products:
+                revision = revision.for_product(history.product or "")
+            if revision.config.state_dir == home.state_dir:
+                return revision.config
+    return config_in_use(path, home)
+
+
 def _default_since_s(state_dir: Path, until_s: float) -> float:
     starts_s: list[float] = []
-    with suppress(UserError), reading(state_dir) as database:  # the page tells of a damaged one
+    with suppress(UserError), reading(state_dir) as database:  # The page tells of a damaged one.
         starts_s = [started_s for started_s, _ in read_runs(database) if started_s < until_s]
     # The history outlives a database that was set aside.
     if first := next(RecordedHistory(state_dir, 0, until_s).rows(), None):

@@ -82,6 +82,12 @@ class Camera(BaseModel):
     model: Name | None = None
 
 
+class Pipeline(BaseModel):
+    models: Names = []
+    model: Name | None = None
+    held_until_ts: UnixS | None = None
+
+
 class Alarm(Text):
     severity: Severity
     since_ts: UnixS | None = None
@@ -97,6 +103,7 @@ class Status(Text):
     cameras: dict[Name, Camera] = Field({}, max_length=64)
     model: Name | None = None
     models: Names = []
+    pipelines: Annotated[list[Pipeline], _first(64)] = []
     rung: Count | None = None
     held: bool = False
     held_until_ts: UnixS | None = None
@@ -111,6 +118,17 @@ class Status(Text):
     products: Annotated[list[Name], _first(1000)] = []
     version: Name | None = None
     clock_synced: bool | None = None
+
+    @property
+    def models_to_hold(self) -> list[str]:
+        """A hold makes sense only where there is another model to change to."""
+        ladders = [each.models for each in self.pipelines] or [self.models]
+        return [model for ladder in ladders if len(ladder) > 1 for model in ladder]
+
+    @property
+    def held_models(self) -> list[str]:
+        held = [each.model for each in self.pipelines if each.held_until_ts] or [self.model]
+        return [model for model in held if model is not None and self.held]
 
     def texts(self, messages: list[str]) -> list[Text]:
         return [Text.model_construct(message=each, sentence=self.sentences.get(each)) for each in messages]

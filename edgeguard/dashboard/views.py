@@ -42,7 +42,7 @@ def offered(status: Status | None, condition: Condition) -> list[str]:
         "line_running": stopped,
         "maintenance": not maintenance,
         "end_maintenance": maintenance and not stopped,
-        "hold_model": has_worker and len(status.models) > 1 and not held,
+        "hold_model": has_worker and bool(status.models_to_hold) and not held,
         "release_model": held,
         "restart_worker": has_worker,
         "profile": has_worker,
@@ -79,12 +79,14 @@ def detail(device: Device, now: Now, *, can_send: bool, buttons: bool) -> dict[s
     allowed = status.commands if status and can_send and condition not in _OUT_OF_REACH else []
     return shown | {
         "status": status.model_dump(include=_STATUS_SHOWN) if status else None,
+        "models_to_hold": status.models_to_hold if status else [],
         "metrics": device.metrics.model_dump(exclude={"cameras"}) if device.metrics else None,
         "notes": status.texts(status.notes) if status else [],
         "cameras": _cameras(device, condition),
         "shift": device.shift.detail(clock, now),
         "declared": {
             **declared(status, condition)._asdict(),
+            "held_models": status.held_models if status else [],
             "held_until_s": clock.local(status.held_until_ts) if status else None,
             "maintenance_until_s": clock.local(status.maintenance_until_ts) if status else None,
         },

@@ -29,7 +29,7 @@ def event_table(events: Iterable[Record], incident_of: Mapping[str, int]) -> str
                 f"{text(event['message'])}{link}<dl>{facts}</dl>{'' if number else _output(event)}",
             ]
         )
-    return table(["Time", "Severity", "What happened, and the evidence"], rows)
+    return table(["Time", "Severity", "What happened, and the evidence"], rows, cells_need_names=False)
 
 
 def _facts(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

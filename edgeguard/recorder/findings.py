@@ -10,6 +10,7 @@ from edgeguard.config.schema import Config
 from edgeguard.errors import UserError
 from edgeguard.recorder.files import Record
 from edgeguard.recorder.history import RecordedHistory, unix_s_of
+from edgeguard.recorder.parts import Parts, gather_parts
 from edgeguard.recorder.series import Series
 from edgeguard.storage.coverage import Stretch, stretches
 from edgeguard.storage.database import reading
@@ -17,6 +18,7 @@ from edgeguard.storage.records import read_cameras, read_events
 
 MOST_EVENTS = 500
 MOST_INCIDENTS = 20
+_MOST_PICTURE_EVENTS = 50
 _MOST_ACTIONS = 5000
 
 
@@ -30,8 +32,12 @@ class Findings:
     events: deque[Record] = field(default_factory=lambda: deque(maxlen=MOST_EVENTS))
     actions: deque[Record] = field(default_factory=lambda: deque(maxlen=_MOST_ACTIONS))
     kinds: Counter[str] = field(default_factory=Counter)
+    # By whether the stop before was clean.
+    restarts: Counter[bool | None] = field(default_factory=Counter)
+    picture_events: deque[Record] = field(default_factory=lambda: deque(maxlen=_MOST_PICTURE_EVENTS))
+    parts: Parts | None = None
     helped: Counter[bool | None] = field(default_factory=Counter)
-    causes: dict[str, str] = field(default_factory=dict)  # by anomaly, but for jitter
+    causes: dict[str, str] = field(default_factory=dict)  # By anomaly. Jitter is left out.
     incidents: deque[Record] = field(default_factory=lambda: deque(maxlen=MOST_INCIDENTS))
     incident_count: int = 0
     profile: Record | None = None
@@ -50,8 +56,12 @@ def gather(config: Config, since_s: float, until_s: float, stored_until_s: Mappi
                 end_s = max(since_s, min(until_s, stored_until_s.get(camera, until_s)))
                 is_running = bool(stored_until_s)
                 found.coverage[camera] = stretches(database, camera, since_s, end_s, is_running=is_running)
-    except UserError as error:  # which is just when the rest is wanted
+    except UserError as error:  # With a damaged database, the rest of the report is needed most.
         found.problems.append(f"Events and coverage are missing or incomplete: {error}.")
+    try:
+        found.parts = gather_parts(config, since_s, until_s)
+    except UserError as error:
+        found.problems.append(f"The counts of parts are missing: {error}.")
     for incident in history.incidents():
         found.incidents.append(incident)
         found.incident_count += 1
@@ -74,6 +84,10 @@ def _add_events(found: Findings, database: sqlite3.Connection, since_s: float, u
         found.kinds[kind] += 1
         if kind in ("model_switched", "worker_restarted"):
             found.actions.append(event)
+        elif kind == "started" and (data.get("last_stop_was_clean") is not None or found.kinds[kind] > 1):
+            found.restarts[data.get("last_stop_was_clean")] += 1
+        elif kind in ("picture_drift", "picture_restored"):
+            found.picture_events.append(event)
         elif kind == "action_outcome":
             found.helped[data["helped"]] += 1
         elif kind == "anomaly" and data["class"] != "jitter":

@@ -11,7 +11,8 @@ from edgeguard.recorder.files import Record
 from edgeguard.recorder.findings import Findings
 from edgeguard.recorder.history import unix_s_of
 from edgeguard.recorder.markup import STYLE, fixed, key, note, table, text, when
-from edgeguard.recorder.plots import WIDTH, plots, time_axis, x_of
+from edgeguard.recorder.parts import parts_tables
+from edgeguard.recorder.plots import drawing, picture_plots, plots, time_axis, x_of, yield_plot
 from edgeguard.recorder.rows import from_columns
 from edgeguard.recorder.series import Series
 from edgeguard.recorder.summary import summary
@@ -20,7 +21,7 @@ from edgeguard.storage.coverage import Stretch
 from edgeguard.units import format_duration, format_size
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-_COMMAND_LINE = re.compile(rb">[^<>]*py-spy record [^<>]*<")  # the flame graph's title
+_COMMAND_LINE = re.compile(rb">[^<>]*py-spy record [^<>]*<")  # The flame graph's title.
 _MOST_STRETCHES = 50
 # Worst last, so that it is drawn on top.
 _VERDICTS = {
@@ -41,27 +42,30 @@ def page(found: Findings) -> str:
     sentences += [f"<li>{text(each)}</li>" for each in summary(found)]
     sections = {
         "Summary": [f"<ul>{''.join(sentences)}</ul>"],
-        "RecordedHistory": [plots(series, found.config.playbook, found.actions)],
+        "Parts": [yield_plot(found.parts.by_hour), *parts_tables(found.parts)] if found.parts else [],
+        "Pictures": list(_pictures(found)),
+        "History": [plots(series, found.config.playbook, found.actions)],
         "Coverage": [_coverage(camera, each, series) for camera, each in found.coverage.items()],
         "Events": list(_events(found)),
         "Incidents": list(_incidents(found)),
         "Profile": list(_profile(found)),
     }
+    sections = {name: each for name, each in sections.items() if each or name not in ("Parts", "Pictures")}
     links = "".join(f'<a href="#{name.lower()}">{name}</a> ' for name in sections)
     parts = [
         '<!doctype html><html lang="en"><head><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"<title>{title}</title><style>{STYLE}</style></head><body><h1>{title}</h1>",
+        f"<title>{title}</title><style>{STYLE}</style></head><body><main><h1>{title}</h1>",
         note(
             f"{when(series.since_s)} to {when(series.until_s)}, local time ({zone}). "
-            "Limits are from the current config."
+            "Limits are those of the config that ran last."
         ),
         f"<nav>{links}</nav>",
     ]
     for name, content in sections.items():
         parts += [f'<h2 id="{name.lower()}">{name}</h2>', *(content or [note("None was recorded.")])]
-    return "\n".join([*parts, note(f"Made by edgeguard {__version__}."), "</body></html>\n"])
+    return "\n".join([*parts, note(f"Made by edgeguard {__version__}."), "</main></body></html>\n"])
 
 
 def _coverage(camera: str, stretches: Sequence[Stretch], series: Series) -> str:
@@ -78,8 +82,7 @@ def _coverage(camera: str, stretches: Sequence[Stretch], series: Series) -> str:
             keys.append(key(label, colour))
     figure = (
         f"<figure><figcaption><b>Camera {text(camera)}</b> {''.join(keys)}</figcaption>"
-        f'<svg viewBox="0 0 {WIDTH} 46" role="img" aria-label="Coverage">{"".join(bars)}'
-        f"{time_axis(series.since_s, series.until_s, 24)}</svg></figure>"
+        f"{drawing('Coverage', 46, bars, [time_axis(series.since_s, series.until_s, 24)])}</figure>"
     )
     lapses = [each for each in stretches if each.verdict not in ("inspected", "idle")]
     if not lapses:
@@ -102,6 +105,15 @@ def _lapse(stretch: Stretch) -> list[str]:
 
 def _latest(shown: int, total: int, advice: str) -> str:
     return note(f"These are the latest {shown} of {total:,}; {advice}.") if total > shown else ""
+
+
+def _pictures(found: Findings) -> Iterator[str]:
+    yield from picture_plots(found.series)
+    if found.picture_events:
+        total = found.kinds["picture_drift"] + found.kinds["picture_restored"]
+        yield _latest(len(found.picture_events), total, "`edgeguard events` lists them all")
+        rows = ([fixed(when(unix_s_of(each))), text(each["message"])] for each in found.picture_events)
+        yield table(["Time", "What happened to the picture"], rows, cells_need_names=False)
 
 
 def _events(found: Findings) -> Iterator[str]:

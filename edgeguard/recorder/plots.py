@@ -1,7 +1,7 @@
-"""The report's plots, as inline SVG."""
+"""The report's plots, as inline SVG. Lines stretch with the page's width, and text keeps its size."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,9 +9,10 @@ from edgeguard.config.playbook import PlaybookConfig
 from edgeguard.recorder.files import Record
 from edgeguard.recorder.history import unix_s_of
 from edgeguard.recorder.markup import key, note, text, when
+from edgeguard.recorder.rows import PICTURE_FIGURES, picture_key
 from edgeguard.recorder.series import Series
 
-WIDTH, LEFT, RIGHT = 960, 50, 930
+_WIDTH = 1000
 _TOP, _BOTTOM = 12, 132
 _COLOURS = ("#1660b0", "#d97a00", "#8d99a8")
 _LIMIT_COLOUR = "#b3261e"
@@ -21,6 +22,7 @@ _ACTIONS = {
 }
 _TIME_STEPS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10_800, 21_600, 43_200)
 _DAY_S = 86_400
+_LABELS_ON_A_PHONE = 3
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Plot:
     labels: dict[str, str]  # by measure
     limits: dict[str, float | None]
     per_unit: float = 1.0
+    from_zero: bool = True
 
 
 def plots(series: Series, playbook: PlaybookConfig, events: Sequence[Record]) -> str:
@@ -58,9 +61,28 @@ def plots(series: Series, playbook: PlaybookConfig, events: Sequence[Record]) ->
     return "\n".join(drawn.values()) + (note(f"No readings of {unread}.") if unread else "")
 
 
+def picture_plots(series: Series) -> Iterator[str]:
+    for camera in series.cameras:
+        labels = {picture_key(camera, figure): figure for figure in PICTURE_FIGURES}
+        yield _figure(Plot(f"Camera {camera}", "% of its reference", labels, {}), series, [])
+
+
+def yield_plot(series: Series) -> str:
+    return _figure(Plot("Yield by hour", "%", {"yield_percent": "passed"}, {}, from_zero=False), series, [])
+
+
+def drawing(title: str, height: int, shapes: Iterable[str], labels: Iterable[str]) -> str:
+    """Shapes are placed by `x_of`, and labels by a percentage of the width."""
+    return (
+        f'<svg height="{height}" role="img" aria-label="{text(title)}">'
+        f'<svg viewBox="0 0 {_WIDTH} {height}" preserveAspectRatio="none">{"".join(shapes)}</svg>'
+        f"{''.join(labels)}</svg>"
+    )
+
+
 def x_of(unix_s: float, since_s: float, until_s: float) -> float:
     share = (unix_s - since_s) / max(until_s - since_s, 1)
-    return round(LEFT + (RIGHT - LEFT) * min(1, max(0, share)), 1)
+    return round(_WIDTH * min(1, max(0, share)), 1)
 
 
 def time_axis(since_s: float, until_s: float, y: int) -> str:
@@ -72,19 +94,24 @@ def time_axis(since_s: float, until_s: float, y: int) -> str:
     zone = datetime.fromtimestamp(since_s).astimezone().utcoffset()
     first_s = since_s + -(since_s + (zone.total_seconds() if zone else 0)) % min(step_s, _DAY_S)
     ticks = []
-    for unix_s in range(round(first_s), int(until_s) + 1, step_s):
-        x, label = x_of(unix_s, since_s, until_s), datetime.fromtimestamp(unix_s).strftime(form)
+    times_s = range(round(first_s), int(until_s) + 1, step_s)
+    labelled_every = math.ceil(len(times_s) / _LABELS_ON_A_PHONE)
+    for number, unix_s in enumerate(times_s):
+        x = f"{100 * x_of(unix_s, since_s, until_s) / _WIDTH:.2f}%"
+        label = datetime.fromtimestamp(unix_s).strftime(form).removesuffix(" 00:00")
+        minor = ' class="minor"' if number % labelled_every else ""
         ticks.append(
-            f'<path d="M{x} {y}v4" stroke="#566273"/>'
-            f'<text x="{x}" y="{y + 17}" text-anchor="middle">{label.removesuffix(" 00:00")}</text>'
+            f'<line x1="{x}" x2="{x}" y1="{y}" y2="{y + 4}" stroke="#566273"/>'
+            f'<text{minor} x="{x}" y="{y + 17}" text-anchor="middle">{label}</text>'
         )
     return "".join(ticks)
 
 
 class _Scale:
-    def __init__(self, series: Series, values: Sequence[float]) -> None:
+    def __init__(self, series: Series, values: Sequence[float], *, from_zero: bool) -> None:
         self._series = series
-        lowest, highest = min(0, *values), max(1, *values)
+        highest = max(1, *values)
+        lowest = min(0 if from_zero else highest - 4, *values)
         rough = (highest - lowest) / 4
         magnitude = 10 ** math.floor(math.log10(rough))
         step = next(each * magnitude for each in (1, 2, 2.5, 5, 10) if each * magnitude >= rough)
@@ -106,42 +133,43 @@ def _figure(plot: Plot, series: Series, actions: Sequence[Record]) -> str:
         return ""
     limits = {label: value / plot.per_unit for label, value in plot.limits.items() if value}
     values = [value / plot.per_unit for found in lines.values() for line in found for _, value in line]
-    scale = _Scale(series, [*values, *limits.values(), *([100] if plot.unit == "%" else [])])
+    scale = _Scale(
+        series, [*values, *limits.values(), *([100] if plot.unit == "%" else [])], from_zero=plot.from_zero
+    )
     colours = dict(zip(plot.labels, _COLOURS, strict=False))
-    parts = [*_grid(scale), time_axis(series.since_s, series.until_s, _BOTTOM), *_marks(scale, actions)]
+    parts = [*(_across(scale.y(tick), 'stroke="#e3e7ed"') for tick in scale.ticks), *_marks(scale, actions)]
     for name, found in reversed(lines.items()):
         # "h0" makes a lone point a dot.
         path = "".join(
             f"M{' '.join(f'{scale.x(at_s)},{scale.y(value / plot.per_unit)}' for at_s, value in line)}h0"
             for line in found
         )
+        thickness = 7 if all(len(line) == 1 for line in found) else 1.7
         parts.append(
-            f'<path d="{path}" fill="none" stroke="{colours[name]}" stroke-width="1.7" '
+            f'<path d="{path}" fill="none" stroke="{colours[name]}" stroke-width="{thickness}" '
             'stroke-linecap="round" stroke-linejoin="round"/>'
         )
-    parts += _limits(scale, limits, plot.unit)
+    dashed = f'stroke="{_LIMIT_COLOUR}" stroke-dasharray="6 4"'
+    parts += [_across(scale.y(value), dashed) for value in limits.values()]
+    labels = [time_axis(series.since_s, series.until_s, _BOTTOM), *_value_labels(scale, limits, plot.unit)]
     keys = [key(plot.labels[name], colours[name]) for name in lines]
     keys += [key(*_ACTIONS[kind]) for kind in _ACTIONS if any(each["kind"] == kind for each in actions)]
     return (
-        f"<figure><figcaption><b>{plot.title} ({plot.unit})</b> {''.join(keys)}</figcaption>"
-        f'<svg viewBox="0 0 {WIDTH} {_BOTTOM + 22}" role="img" aria-label="{plot.title}">'
-        f"{''.join(parts)}</svg></figure>"
+        f"<figure><figcaption><b>{text(plot.title)} ({plot.unit})</b> {''.join(keys)}</figcaption>"
+        f"{drawing(plot.title, _BOTTOM + 22, parts, labels)}</figure>"
     )
 
 
-def _grid(scale: _Scale) -> Iterator[str]:
+def _across(y: float, style: str) -> str:
+    return f'<path d="M0 {y}H{_WIDTH}" {style}/>'
+
+
+def _value_labels(scale: _Scale, limits: dict[str, float], unit: str) -> Iterator[str]:
     for tick in scale.ticks:
-        y = scale.y(tick)
-        yield f'<path d="M{LEFT} {y}H{RIGHT}" stroke="#e3e7ed"/>'
-        yield f'<text x="{LEFT - 6}" y="{y + 4:.1f}" text-anchor="end">{tick:g}</text>'
-
-
-def _limits(scale: _Scale, limits: dict[str, float], unit: str) -> Iterator[str]:
-    for count, (label, value) in enumerate(limits.items()):
-        y = scale.y(value)
-        yield f'<path d="M{LEFT} {y}H{RIGHT}" stroke="{_LIMIT_COLOUR}" stroke-dasharray="6 4"/>'
+        yield f'<text x="-6" y="{scale.y(tick) + 4:.1f}" text-anchor="end">{tick:g}</text>'
+    for side, (label, value) in zip(('x="4"', 'x="100%" text-anchor="end"'), limits.items(), strict=False):
         yield (
-            f'<text x="{LEFT + 6 + 170 * count}" y="{y - 3:.1f}" style="fill:{_LIMIT_COLOUR}" stroke="#fff" '
+            f'<text {side} y="{scale.y(value) - 3:.1f}" style="fill:{_LIMIT_COLOUR}" stroke="#fff" '
             f'stroke-width="3" paint-order="stroke">{label} {value:g} {unit}</text>'
         )
 

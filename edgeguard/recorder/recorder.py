@@ -11,7 +11,7 @@ from typing import Any
 from edgeguard.events import Report
 from edgeguard.playbook.observation import Observation
 from edgeguard.recorder.disk import Disk
-from edgeguard.recorder.rows import Row, RowMaker
+from edgeguard.recorder.rows import Pictures, Row, RowMaker, picture_percents
 from edgeguard.reporting.messages import Event
 
 _COARSE_STEP_S = 10.0
@@ -46,7 +46,8 @@ class FlightRecorder:
         self._detail: deque[Row] = deque(maxlen=_DETAIL_ROWS)
         self._unsaved: list[Row] = []
         self._model: str | None = None
-        self._now_s = 0.0  # of the last observation
+        self._pictures: Pictures = {}
+        self._now_s = 0.0  # The time of the last observation.
         self._incident: _Incident | None = None
         self._allowance = float(_INCIDENTS_IN_A_BURST)
 
@@ -57,13 +58,13 @@ class FlightRecorder:
         """`report` is called from another thread."""
         self._disk.salvage(report)
 
-    def observe(self, seen: Observation, model: str | None) -> None:
+    def observe(self, seen: Observation, model: str | None, pictures: Pictures | None = None) -> None:
         earned = (seen.t_s - self._now_s) / _INCIDENT_EVERY_S
         self._allowance = min(_INCIDENTS_IN_A_BURST, self._allowance + earned)
         incident = self._incident
-        if incident is not None and not self._now_s:  # it opened before the first observation
+        if incident is not None and not self._now_s:  # It opened before the first observation.
             incident.opened_s = incident.last_trouble_s = seen.t_s
-        self._now_s, self._model = seen.t_s, model
+        self._now_s, self._model, self._pictures = seen.t_s, model, pictures or {}
         if self._seconds.add(seen):
             self._end_second()
         if self._coarse.add(seen):
@@ -91,7 +92,7 @@ class FlightRecorder:
             incident.last_trouble_s = self._now_s
         if len(incident.events) < _MOST_EVENTS:
             incident.events.append(event.model_dump(mode="json"))
-        if len(incident.events) == 1:  # at once too, in case this is the device's last moment
+        if len(incident.events) == 1:  # Save it now too, in case the device is about to die.
             self._save_incident()
 
     def flush(self) -> Future[None]:
@@ -107,13 +108,14 @@ class FlightRecorder:
 
     def _end_second(self) -> None:
         if row := self._seconds.take(time.time(), self._model):
+            row |= picture_percents(self._pictures)
             self._detail.append(row)
             if self._incident is not None:
                 self._incident.rows.append(row)
 
     def _end_coarse_row(self, save_at: int) -> None:
         if row := self._coarse.take(time.time(), self._model):
-            self._unsaved.append(row)
+            self._unsaved.append(row | picture_percents(self._pictures))
         if len(self._unsaved) >= save_at:
             self._disk.add_history({"run_id": self._run_id, "rows": self._unsaved})
             self._unsaved = []

@@ -2,14 +2,14 @@
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from edgeguard.percentiles import percentile
 from edgeguard.playbook.observation import Observation
 
 # MEASURES, and `t_s` and `unix_s` (its end, monotonic and by the clock), `span_s`, `model`,
-# the latency percentiles and `sample_ms`.
+# the latency percentiles, `sample_ms`, and each camera's picture figures under `picture_key`.
 Row = dict[str, Any]
 
 _AVERAGED = (
@@ -39,6 +39,24 @@ _HIGHEST = (
 )
 _RATES = ("inspected_fps", "captured_fps")
 MEASURES = (*_RATES, *_HIGHEST, *_AVERAGED)
+PICTURE_FIGURES = ("sharpness", "brightness", "contrast")
+
+# By camera, as `picture` in the metrics message.
+Pictures = Mapping[str, Mapping[str, Mapping[str, Any]] | None]
+
+
+def picture_key(camera: str, figure: str) -> str:
+    return f"picture/{camera}/{figure}"
+
+
+def picture_percents(pictures: Pictures) -> Row:
+    """Each figure as a percentage of its reference."""
+    return {
+        picture_key(camera, name): round(100 * figure["value"] / figure["reference"])
+        for camera, figures in pictures.items()
+        for name, figure in (figures or {}).items()
+        if name in PICTURE_FIGURES and figure["value"] is not None and figure["reference"]
+    }
 
 
 class RowMaker:

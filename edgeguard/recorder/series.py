@@ -1,4 +1,4 @@
-"""RecordedHistory thinned to what a plot can show, in the same memory however long it is."""
+"""The history, thinned to what a plot can show, in the same memory however long it is."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -11,6 +11,7 @@ _SHORTEST_GAP_S = 2.0
 # Of these a point shows the highest, so that a short spike survives; of the rest, the mean.
 _PEAKS = ("latency_p95_ms", "latency_p99_ms", "rss_bytes", "gpu_memory_bytes", "temp_c")
 _MEANS = ("latency_p50_ms", "inspected_fps", "captured_fps", "cpu_percent", "gpu_percent", "emc_percent")
+_OF_PARTS = ("yield_percent",)
 
 
 @dataclass(slots=True)
@@ -33,7 +34,7 @@ class Series:
     def _add(self, row: Row) -> None:
         to_s, span_s = row["unix_s"], max(row["span_s"], 0.01)
         from_s, at = max(self.since_s, to_s - span_s), int((to_s - self.since_s) / self._step_s)
-        for name in (*_PEAKS, *_MEANS):
+        for name in (*_PEAKS, *_MEANS, *_OF_PARTS, *(key for key in row if key.startswith("picture/"))):
             if (value := row.get(name)) is None:
                 continue
             if (point := self._points[name].get(at)) is None:
@@ -47,13 +48,18 @@ class Series:
         """Times and values. A line ends where readings stopped."""
         lines: list[list[tuple[float, float]]] = []
         reached_s = float("-inf")
-        for _, point in sorted(self._points[name].items()):
+        for _, point in sorted(self._points.get(name, {}).items()):
             if point.from_s - reached_s > max(self._step_s, _SHORTEST_GAP_S):
                 lines.append([])
             value = point.highest if name in _PEAKS else point.weighted / point.span_s
             lines[-1].append(((point.from_s + point.to_s) / 2, value))
             reached_s = point.to_s
         return lines
+
+    @property
+    def cameras(self) -> list[str]:
+        """Those that have picture figures."""
+        return list(dict.fromkeys(name.split("/")[1] for name in self._points if name.startswith("picture/")))
 
     def highest(self, name: str) -> float | None:
         return max((point.highest for point in self._points[name].values()), default=None)

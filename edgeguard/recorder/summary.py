@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from edgeguard.recorder.findings import Findings
 from edgeguard.recorder.markup import counted
+from edgeguard.recorder.parts import parts_sentence
 from edgeguard.storage.coverage import Stretch
 from edgeguard.units import format_duration, format_size
 
@@ -16,21 +17,31 @@ _HAPPENINGS = {
     "alarm": "alarm",
     "camera_lost": "camera outage",
     "camera_drift": "camera drift",
+    "picture_drift": "picture fault",
+    "product_selected": "product change",
+    "config_applied": "config change",
+    "config_rejected": "rejected config",
+    "config_rolled_back": "config rollback",
 }
 
 
 def summary(found: Findings) -> Iterator[str]:
+    if found.parts is not None:
+        yield parts_sentence(found.parts)
     for camera, stretches in found.coverage.items():
         yield _coverage(camera, stretches)
     yield from _readings(found)
     if causes := Counter(found.causes.values()):
         named = ", ".join(f"{cause.replace('_', ' ')} ({count})" for cause, count in causes.most_common())
         yield f"Anomalies, by likely cause: {named}."
+    if found.restarts:
+        crashes = f" ({found.restarts[False]} after a crash or a power cut)" if found.restarts[False] else ""
+        yield f"The service had {counted(found.restarts.total(), 'restart')}{crashes}."
     if happened := [
         counted(found.kinds[kind], noun) for kind, noun in _HAPPENINGS.items() if found.kinds[kind]
     ]:
         yield f"The events show {', '.join(happened)}."
-    elif found.coverage:
+    elif found.coverage and not found.restarts:
         yield "No restart, model change, alarm or camera fault was recorded."
     if found.helped:
         unjudged = f", and {found.helped[None]} could not be judged" if found.helped[None] else ""

@@ -1,33 +1,30 @@
-"""`/metrics` for Prometheus. A scrape has its own thread, and the supervisor never waits for one."""
+"""What `/metrics` shows to Prometheus."""
 
-import os
-import re
 import socket
-import socketserver
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from edgeguard.errors import UserError
-from edgeguard.events import EventKind, Report, Severity
-from edgeguard.reporting.codes import STATE_CODES, MissReason
+from edgeguard.events import EventKind, Severity
+from edgeguard.reporting.codes import STATE_CODES, MissReason, PartReason, PictureReason
+from edgeguard.reporting.listening import listen_on
 from edgeguard.reporting.messages import Event, Metrics, Status
+from edgeguard.reporting.prometheus_server import ScrapeServer
 from edgeguard.reporting.results import FrameRecord, Inspection
+
+if TYPE_CHECKING:
+    from edgeguard.station.messages import Part
 
 _BUCKETS_S = (
     *(0.002, 0.005, 0.01, 0.015, 0.02, 0.025, 0.03, 0.04, 0.05, 0.06, 0.08),
     *(0.1, 0.125, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2.5, 5, 15),
 )
-MAX_MODELS = 32  # a ladder has at most 16, but a new config may bring new names
-MAX_SCRAPERS = 8
-_SCRAPE_WITHIN_S = 10.0
-_ADDRESS = re.compile(r"(?:(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]*)):)?(?P<port>[0-9]{1,5})")
+MAX_MODELS = 32  # A ladder has at most 16, but a new config may bring new names.
+MAX_NAMES = 200  # Of products, and of labels.
 
 # A field of the metrics message: its name here, the factor to the base unit, and the help text.
 _GAUGES: dict[str, tuple[str, float, str]] = {
@@ -53,14 +50,22 @@ _GAUGES: dict[str, tuple[str, float, str]] = {
     "power_throttling": ("power_throttling", 1, "1 while the power supply holds the clocks down."),
     "power_w": ("power_watts", 1, "The device's power draw."),
 }
+_PICTURE_GAUGES = {
+    "value": ("picture_figure", "A figure of this camera's latest picture."),
+    "reference": ("picture_figure_reference", "That figure in the reference."),
+    "limit": ("picture_figure_limit", "The least that it may be; for `hidden`, the most."),
+    "upper_limit": ("picture_figure_upper_limit", "The most that the brightness may be."),
+}
 
 
 class Exporter:
     def __init__(self, listen: str, device: str, cameras: Sequence[str]) -> None:
         self._listen, self._device, self._cameras = listen, device, tuple(cameras)
-        self._server: _Server | None = None
+        self._server: ScrapeServer | None = None
         self._latest: tuple[Status, Metrics, float] | None = None
         self._models: set[str] = set()
+        self._products: set[str] = set()
+        self._labels: set[str] = set()
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         # Not registered themselves: `collect` passes them on, with the device's name.
@@ -70,9 +75,12 @@ class Exporter:
         )
         self._missed = Counter("frames_missed", "Frames not inspected.", ["camera", "reason"], **common)
         self._lighter = Counter(
-            "frames_by_lighter_model", "Frames a lighter rung took.", ["camera"], **common
+            "frames_by_lighter_model", "Frames that a lighter model inspected.", ["camera"], **common
         )
         self._events = Counter("events", "Events raised.", ["kind", "severity"], **common)
+        self._parts = Counter("parts", "Parts, by their verdict.", ["product", "verdict"], **common)
+        self._defects = Counter("part_defects", "Failed parts that had this label.", ["label"], **common)
+        self._uninspected = Counter("parts_not_inspected", "Parts not inspected.", ["reason"], **common)
         common["buckets"] = _BUCKETS_S
         self._latency = Histogram(
             "latency_seconds", "Preprocessing, inference and postprocessing.", ["camera", "model"], **common
@@ -82,12 +90,12 @@ class Exporter:
         self._registry.register(self)
 
     def start(self) -> None:
-        self._server = _Server(listen_on(self._listen), self._registry)
+        self._server = ScrapeServer(listen_on(self._listen), self._registry)
         threading.Thread(target=self._server.serve_forever, name="prometheus", daemon=True).start()
 
     def stop(self) -> None:
         if self._server is not None:
-            self._server.socket.shutdown(socket.SHUT_RDWR)  # wakes its thread at once
+            self._server.socket.shutdown(socket.SHUT_RDWR)  # This wakes its thread at once.
             self._server.shutdown()
             self._server.server_close()
             self._server = None
@@ -105,8 +113,23 @@ class Exporter:
         if frame.captured_s is not None:
             self._age.labels(frame.camera).observe(time.monotonic() - frame.captured_s)
 
-    def event(self, report: Report | Event) -> None:
-        self._events.labels(report.kind, report.severity).inc()
+    def event(self, event: Event) -> None:
+        self._events.labels(event.kind, event.severity).inc()
+
+    def expect_parts(self, product: str | None) -> None:
+        """Begins a product's counts at zero."""
+        for verdict in ("pass", "fail", "not_inspected"):
+            self._parts.labels(_bounded(self._products, product or ""), verdict)
+        for reason in get_args(PartReason):
+            self._uninspected.labels(reason)
+
+    def part(self, part: "Part") -> None:
+        self._parts.labels(_bounded(self._products, part.product or ""), part.verdict).inc()
+        if part.verdict == "not_inspected":
+            self._uninspected.labels(part.reason).inc()
+        elif part.verdict == "fail":
+            for label in part.labels:
+                self._defects.labels(_bounded(self._labels, label)).inc()
 
     def update(self, status: Status, metrics: Metrics) -> None:
         self._latest = (status, metrics, time.monotonic())
@@ -114,9 +137,11 @@ class Exporter:
     def collect(self) -> Iterator[Metric]:
         """Called by the library, in a scraper's thread."""
         counted = (self._inspected, self._missed, self._lighter, self._events, self._latency, self._age)
-        families = [family for each in counted for family in each.collect()]
+        of_parts = (self._parts, self._defects, self._uninspected)
+        families = [family for each in (*counted, *of_parts) for family in each.collect()]
         if latest := self._latest:
             families += [*_status_families(latest[0]), *_reading_families(latest[1])]
+            families += _picture_families(latest[0], latest[1])
             age_s = time.monotonic() - latest[2]
             families.append(_gauge("update_age_seconds", "Since the supervisor last gave its status.", age_s))
         for family in families:
@@ -149,6 +174,12 @@ class Exporter:
         return model
 
 
+def _bounded(seen: set[str], name: str) -> str:
+    if len(seen) < MAX_NAMES:
+        seen.add(name)
+    return name if name in seen else "other"
+
+
 def _gauge(name: str, meaning: str, value: float | None, **labels: str) -> GaugeMetricFamily:
     family = GaugeMetricFamily(f"edgeguard_{name}", meaning, labels=list(labels))
     if value is not None:
@@ -173,9 +204,39 @@ def _status_families(status: Status) -> Iterator[Metric]:
         name: each.state != "not_inspecting" for name, each in status.cameras.items()
     }
     yield _gauges("camera_up", "0 while this camera's parts go uninspected.", "camera", working)
-    yield _gauge("model_rung", "The ladder's rung in use; 0 is the best.", getattr(status, "rung", None))
+    yield _gauge("model_rung", "The place of the model in use; 0 is the best.", status.rung)
+    yield _camera_models(status)
+    severities = [each.severity for each in status.alarms]
+    standing: dict[str, float | None] = {each: severities.count(each) for each in ("warning", "critical")}
+    yield _gauges("standing_alarms", "Alarms that have not ended.", "severity", standing)
     yield _gauge("open_anomalies", "Anomalies that have not cleared.", len(status.anomalies))
     yield _gauge("clock_synced", "1 while the device's clock is synchronised.", status.clock_synced)
+
+
+def _camera_models(status: Status) -> Metric:
+    meaning = "The place of the model that inspects this camera; 0 is the best."
+    family = GaugeMetricFamily("edgeguard_camera_model_rung", meaning, labels=["camera", "model"])
+    for pipeline in status.pipelines:
+        if pipeline.model is not None and pipeline.rung is not None:
+            for camera in pipeline.cameras:
+                family.add_metric([camera, pipeline.model], pipeline.rung)
+    return family
+
+
+def _picture_families(status: Status, metrics: Metrics) -> Iterator[Metric]:
+    for key, (name, meaning) in _PICTURE_GAUGES.items():
+        family = GaugeMetricFamily(f"edgeguard_{name}", meaning, labels=["camera", "figure"])
+        for camera, measured in metrics.cameras.items():
+            for figure, values in (measured.picture or {}).items():
+                if (value := values.get(key)) is not None:
+                    family.add_metric([camera, figure], value)
+        yield family
+    faults: dict[str, float | None] = {
+        name: status.cameras[name].reason in get_args(PictureReason)
+        for name, measured in metrics.cameras.items()
+        if measured.picture and name in status.cameras
+    }
+    yield _gauges("picture_fault", "1 while this camera's picture is unlike its reference.", "camera", faults)
 
 
 def _reading_families(metrics: Metrics) -> Iterator[Metric]:
@@ -189,64 +250,3 @@ def _reading_families(metrics: Metrics) -> Iterator[Metric]:
         "Results and metrics the broker did not get.",
         metrics.messages_dropped,
     )
-
-
-def parse_address(address: str) -> tuple[str, int]:
-    """`HOST:PORT`. A port alone means loopback."""
-    match = _ADDRESS.fullmatch(address.strip())
-    if match is None or int(match["port"]) > 65_535:
-        raise UserError(f'cannot listen on "{address}": write it as HOST:PORT, like "127.0.0.1:9464"')
-    return match["ipv6"] or match["host"] or "127.0.0.1", int(match["port"])
-
-
-def listen_on(address: str) -> socket.socket:
-    host, port = parse_address(address)
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        why = os.strerror(error.errno) if error.errno and error.errno > 0 else "the host is not known"
-        raise UserError(f"cannot listen on {address}: {why}") from None
-    # Connections inherit it. Without it a reply's body waits 40 ms for the headers to be acknowledged.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-class _Scrape(BaseHTTPRequestHandler):
-    server: "_Server"
-    timeout = _SCRAPE_WITHIN_S
-
-    def do_GET(self) -> None:
-        if self.path.partition("?")[0] != "/metrics":
-            self.send_error(404, "See /metrics")
-            return
-        body = generate_latest(self.server.registry)
-        self.send_response(200)
-        self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_: Any) -> None:
-        pass
-
-
-class _Server(socketserver.ThreadingTCPServer):
-    """The library's own server has no timeout, and starts threads without limit."""
-
-    daemon_threads = True
-
-    def __init__(self, listener: socket.socket, registry: CollectorRegistry) -> None:
-        socketserver.BaseServer.__init__(self, listener.getsockname(), _Scrape)
-        self.socket, self.registry = listener, registry
-        self._open: list[socket.socket] = []
-
-    def process_request(self, request: Any, client_address: Any) -> None:
-        self._open = [each for each in self._open if each.fileno() != -1] + [request]
-        if len(self._open) > MAX_SCRAPERS:  # the oldest goes, so that stuck ones cannot lock Prometheus out
-            with suppress(OSError):
-                self._open.pop(0).shutdown(socket.SHUT_RDWR)
-        super().process_request(request, client_address)
-
-    def handle_error(self, *_: Any) -> None:
-        """A scraper that hangs up is not worth a traceback, and stderr may block."""

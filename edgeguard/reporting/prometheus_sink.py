@@ -13,6 +13,7 @@ from edgeguard.sentences import say
 
 if TYPE_CHECKING:
     from edgeguard.reporting.prometheus import Exporter
+    from edgeguard.station.messages import Part
 
 _RETRY_EVERY_S = 10.0
 
@@ -44,6 +45,12 @@ class PrometheusSink(Sink):
 
                 self._exporter = Exporter(listen, run.device, list(config.cameras))
                 self._serve(self._exporter)
+        if self._exporter is not None and config.station is not None:
+            self._exporter.expect_parts(run.product)
+
+    def part(self, part: "Part") -> None:
+        if self._exporter is not None:
+            self._exporter.part(part)
 
     def result(self, frame: FrameRecord) -> None:
         if self._exporter is not None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from edgeguard import __version__
 from edgeguard.reporting.codes import STATE_CODES, State
-from edgeguard.reporting.messages import Metrics, Throughput, iso_utc
+from edgeguard.reporting.messages import Metrics, PipelineStatus, Throughput, iso_utc
 from edgeguard.units import parse_duration_s
 from edgeguard_sim.fleet_records import PARTS_A_SECOND, Ledger, PartRecords, picture
 
@@ -60,6 +60,13 @@ class SimulatedDevice:
         state, reason, message = _STATES.get(self.fault, ("healthy", None, "Inspecting with heavy."))
         alarm = {"reason": "memory_above_alert", "severity": "critical", "message": _ALARM}
         is_held = self.fault == "slow" and self._until_ts is not None
+        models: dict[str, Any] = {
+            "model": self._model,
+            "models": ["heavy", "light"],
+            "rung": None if self._model is None else int(self.fault == "slow"),
+            "provider": "tensorrt",
+            "held_until_ts": self._until_ts if is_held else None,
+        }
         return "status", self._header(unix_s) | {
             "state": state,
             "state_code": STATE_CODES[state],
@@ -69,14 +76,11 @@ class SimulatedDevice:
             "since_ts": None if state == "offline" else self._since_ts,
             "alarms": [alarm | {"since_ts": self._since_ts}] if self.fault == "alarm" else [],
             "held": is_held,
-            "held_until_ts": self._until_ts if is_held else None,
             "maintenance_until_ts": self._until_ts if self.fault == "maintenance" else None,
             "metrics_every_s": self.metrics_every_s,
             "cameras": {"top": {"state": state, "reason": reason, "model": self._model}},
-            "model": self._model,
-            "models": ["heavy", "light"],
-            "rung": None if self._model is None else int(self.fault == "slow"),
-            "provider": "tensorrt",
+            **models,
+            "pipelines": [dict.fromkeys(PipelineStatus.model_fields) | models | {"cameras": ["top"]}],
             "commands": _COMMANDS,
             "anomalies": [_LEAK] if self.fault == "leak" else [],
             "notes": ["This device is simulated."],

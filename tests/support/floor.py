@@ -10,7 +10,15 @@ from edgeguard.dashboard.translation import translator
 from edgeguard_sim.fleet_device import SimulatedDevice
 
 START_S = 1_772_323_200  # 2026-03-01 00:00 UTC
-_NEWER_FIELDS = ("alarms", "since_ts", "held_until_ts", "maintenance_until_ts", "metrics_every_s", "products")
+_NEWER_FIELDS = (
+    "alarms",
+    "since_ts",
+    "held_until_ts",
+    "maintenance_until_ts",
+    "metrics_every_s",
+    "products",
+    "pipelines",
+)
 
 
 def as_first_release(payload):

@@ -26,9 +26,9 @@ export const FOR_OPERATORS = ["select_product", "snapshot", "line_stopped", "mai
 export const FOR_ENGINEERS = ["hold_model", "restart_worker", "profile", "reset_baseline", "rollback"];
 const FIELDS = { product: _("Product"), camera: _("Camera"), model: _("Model"), for: _("For how long") };
 
-function choices(field, status) {
+function choices(field, { status, models_to_hold: models }) {
   if (field === "for") return [10, 30, 60, 240, 480].map((minutes) => html("option", { value: `${minutes}m`, selected: minutes === 30 }, duration(minutes * 60)));
-  const names = { product: status.products, camera: Object.keys(status.cameras), model: status.models }[field];
+  const names = { product: status.products, camera: Object.keys(status.cameras), model: models }[field];
   return names.map((value) => html("option", { value, translate: "no" }, value));
 }
 
@@ -44,7 +44,7 @@ function declared(line) {
   return [
     line.declared.stopped && ["line_running", _("Someone has said that the line is stopped.")],
     line.declared.maintenance && ["end_maintenance", _("The line is in maintenance."), " ", until(line.declared.maintenance_until_s)],
-    line.declared.held && ["release_model", _("Someone has told edgeguard to keep the model {model}.", { model: line.status.model ?? UNKNOWN }), " ", until(line.declared.held_until_s)],
+    line.declared.held && ["release_model", _("Someone has told edgeguard to keep the model {model}.", { model: line.declared.held_models.join(", ") || UNKNOWN }), " ", until(line.declared.held_until_s)],
   ].filter(Boolean);
 }
 
@@ -72,12 +72,12 @@ export function commandPanel(name, kinds) {
   function ask(kind) {
     const { label, asks = [], effect, action = kind } = BUTTONS[kind];
     if (isBusy) return;
-    if (!effect && asks.every((field) => choices(field, line.status).length < 2)) return send({ action });
+    if (!effect && asks.every((field) => choices(field, line).length < 2)) return send({ action });
     const onsubmit = (event) => {
       event.preventDefault();
       send({ action, ...Object.fromEntries(new FormData(event.target)) });
     };
-    const fields = asks.map((field) => html("label", {}, FIELDS[field], html("select", { name: field }, choices(field, line.status))));
+    const fields = asks.map((field) => html("label", {}, FIELDS[field], html("select", { name: field }, choices(field, line))));
     const form = html(
       "form",
       { class: "controls question", onsubmit },
