@@ -131,8 +131,12 @@ class Decoder:
         self._gaps.loss_seen(at_least=at_least, at_most=_MAX_LOST_FRAMES, within_frames=self._reach())
         self._wholeness.damaged()
 
+    def _reorder_depth(self) -> int:
+        """How many frames the decoder holds back. PyAV 16 says only whether it holds any."""
+        return int(getattr(self._codec, "reorder_depth", 2 * self._codec.has_b_frames))
+
     def _reach(self) -> int:
-        return len(self._waiting) + 2 + 4 * self._codec.reorder_depth
+        return len(self._waiting) + 2 + 4 * self._reorder_depth()
 
     def _follow(self, sent: _Sent, header: Header, *, is_damaged: bool) -> None:
         was_whole = self._wholeness.is_whole
@@ -167,7 +171,7 @@ class Decoder:
 
     def _overdue(self) -> Iterator[Decoded]:
         """A decoder may give nothing for a damaged frame, and the camera must not seem silent meanwhile."""
-        while len(self._waiting) > self._codec.reorder_depth:
+        while len(self._waiting) > self._reorder_depth():
             first = min(self._waiting, key=_showing_order)
             if first.is_whole and len(self._waiting) <= _MAX_WAITING:
                 return

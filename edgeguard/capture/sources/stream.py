@@ -176,7 +176,11 @@ class StreamCamera(Camera):
         )
 
     def _options(self) -> dict[str, str]:
-        asked = {key: str(value) for key, value in self._request.options.items() if key != "double_check"}
+        asked = {
+            key: str(int(value) if isinstance(value, bool) else value)
+            for key, value in self._request.options.items()
+            if key != "double_check"
+        }
         if not self._request.source.startswith("rtsp"):
             return asked if self.is_recording else _NETWORK_OPTIONS | asked
         has_queue = "udp" in asked.get("rtsp_transport", "") and asked.get("max_delay") != "0"
