@@ -15,5 +15,5 @@ def last_good(revision: Revision) -> Revision | None:
         raise UserError(f"the history of revisions in {state_dir} is damaged") from None
     if stored is None:
         return None
-    old = revive(revision.file.path, stored.contents, kept_models(state_dir))
+    old = revive(revision.file.path, stored.contents, kept_models(state_dir), needs_secrets=False)
     return old.for_product(stored.product) if stored.product and stored.product in old.file.products else old

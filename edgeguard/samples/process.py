@@ -20,7 +20,8 @@ from edgeguard.samples.messages import Failed, Judge, Load, Outcome, Tolerance
 from edgeguard.samples.tolerance import ToleranceSearch
 from edgeguard.station.rules import judge, rule_problems
 
-_NICENESS = 19
+# About a tenth of a busy core. With less, an `apply` on a busy device would hardly end.
+_NICENESS = 10
 
 
 class _Bench:

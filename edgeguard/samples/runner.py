@@ -19,7 +19,7 @@ from edgeguard.threads import in_thread
 
 T = TypeVar("T")
 
-# At the lowest priority, a picture may wait long for the CPU.
+# At a low priority, a picture may wait long for the CPU.
 _LEAST_TIMEOUT_S = 120.0
 _SPOILED_SAMPLES = 100
 _PROBLEMS_SHOWN = 10

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from edgeguard.capture.quality.measuring import Picture
+from edgeguard.capture.quality.measuring import Picture, halved
 from edgeguard.capture.quality.reference import Background, pack, unpack
 
-_SHRINK = 4
 # Matches are correlations, from -1 to 1.
 _STEADY_MATCH = 0.6
 _FOUND_MATCH = 0.5
@@ -41,7 +40,9 @@ class Aim:
 
     def movement(self, grey: Picture) -> dict[str, float | None] | None:
         """None if the camera is in place. Shifts are shares of the width and of the height."""
-        edges = _edges(_shrunk(grey, self._background.size))
+        edges = _edges(_shrunk(grey))
+        if edges.shape != self._edges.shape:
+            return None
         in_place = _match(self._edges, edges)
         if in_place >= 0.85 * self._background.lowest_match:
             return None
@@ -57,10 +58,8 @@ class Aim:
         return None
 
 
-def _shrunk(grey: Picture, size: tuple[int, int] | None = None) -> Picture:
-    size = size or (grey.shape[1] // _SHRINK, grey.shape[0] // _SHRINK)
-    whole = grey[: size[1] * _SHRINK, : size[0] * _SHRINK]
-    return cv2.resize(whole, size, interpolation=cv2.INTER_AREA)
+def _shrunk(grey: Picture) -> Picture:
+    return halved(halved(grey))
 
 
 def _edges(small: Picture) -> Picture:

@@ -19,6 +19,7 @@ _RECENT_FRAMES = 8
 _BAD_FRAMES_TO_STAND = 3
 # A picture belongs to a second look only if it is within this factor of that look's range.
 _LOOK_MARGIN = 1.5
+_STEADY_DEVIATION = 0.1
 
 
 class _LookCheck:
@@ -76,7 +77,8 @@ class _LookCheck:
         if failed & {"low_contrast", "low_texture"}:
             # Noise can keep a very blurred picture's sharpness up. Blur takes texture first; haze takes all.
             is_blur = math.log(change["texture"]) < 2 * min(0.0, math.log(change["contrast"])) - 0.1
-            return "blurred" if is_blur and "low_contrast" not in failed else "low_contrast"
+            is_sure = "low_contrast" not in failed or look.figures["texture"].deviation < _STEADY_DEVIATION
+            return "blurred" if is_blur and is_sure else "low_contrast"
         return "overexposed" if "bright" in failed else "dark"
 
 
@@ -124,10 +126,10 @@ class PictureJudge:
         cause, count = Counter(each.cause for each in faults).most_common(1)[0]
         if before is not None:
             return before._replace(cause=cause) if count == _RECENT_FRAMES else before
-        if len(faults) < _BAD_FRAMES_TO_STAND and all(each.found_by == "frame" for each in faults):
-            return self._trend or self.standing
-        found_by = next(each.found_by for each in reversed(faults) if each.cause == cause)
-        return Trouble(cause, found_by, min(each.since_s for each in faults))
+        since_s = min(each.since_s for each in faults)
+        if faults[-1].found_by == "window":
+            return faults[-1]._replace(since_s=since_s)
+        return Trouble(cause, "frame", since_s) if len(faults) >= _BAD_FRAMES_TO_STAND else self._trend
 
     def figures(self) -> dict[str, dict[str, Any]]:
         """The last picture's figures, beside the reference's and the limits."""

@@ -1,9 +1,10 @@
 """Which cells of a picture show nothing, where the reference shows something."""
 
+import cv2
 import numpy as np
 
 from edgeguard.capture.quality.measuring import Measures, Picture
-from edgeguard.capture.quality.reference import CELLS
+from edgeguard.capture.quality.reference import CELLS, GRID
 
 # A cell with less than this share of its usual detail is blank.
 _BLANK_BELOW = 0.3
@@ -16,8 +17,9 @@ _CLEAREST = CELLS * 9 // 10
 def hidden_cells(seen: Measures, usual_detail: Picture, levels: tuple[float, float]) -> Picture:
     """Blur, haze and poor light take detail from every cell. A cover leaves some cells as they were."""
     ratios = seen.cell_detail / np.maximum(usual_detail, _LEAST_USUAL_DETAIL)
-    clearest = min(1.0, float(np.partition(ratios, _CLEAREST)[_CLEAREST]))
+    clearest = min(1.0, max(0.02, float(np.partition(ratios, _CLEAREST)[_CLEAREST])))
     blank = (ratios < _BLANK_BELOW * clearest) & (usual_detail >= _LEAST_USUAL_DETAIL)
     too_dark = seen.cell_levels < levels[0] / _LEVEL_MARGIN - 2
-    hidden: Picture = blank | too_dark | (seen.cell_levels > levels[1] * _LEVEL_MARGIN + 2)
-    return hidden
+    odd = blank | too_dark | (seen.cell_levels > levels[1] * _LEVEL_MARGIN + 2)
+    # A cover is in one piece, and the blank cells of a pattern are scattered.
+    return cv2.medianBlur(odd.view(np.uint8).reshape(GRID[::-1]), 3).ravel().view(np.bool_)

@@ -12,8 +12,9 @@ from edgeguard.modelspec import Region
 
 Picture = NDArray[Any]
 
-_THUMBNAIL_PIXELS = 320 * 180
+_THUMBNAIL_PIXELS = 256 * 144
 _SHORTEST_SIDE = 32
+_QUANTILES = np.array([0.0005, 0.05, 0.995])
 _CLIPPED_LEVEL = 250
 # Ratios of nearly nothing to nearly nothing would be noise.
 _LEAST_DETAIL = 0.1
@@ -31,9 +32,9 @@ def thumbnail(picture: Picture, region: Region) -> Picture:
     """The region, small and grey. It is sampled and not averaged, which is quick and keeps fine detail."""
     x1, y1, x2, y2 = region
     scale = min(1.0, math.sqrt(_THUMBNAIL_PIXELS / ((x2 - x1) * (y2 - y1))))
-    # In whole cells, which OpenCV averages several times faster.
+    # Halved, it is still in whole cells, which OpenCV averages several times faster.
     size = [
-        cells * round(max(_SHORTEST_SIDE, side * scale) / cells)
+        2 * cells * round(max(_SHORTEST_SIDE, side * scale) / (2 * cells))
         for side, cells in zip((x2 - x1, y2 - y1), GRID, strict=True)
     ]
     small = cv2.resize(picture[y1:y2, x1:x2], size, interpolation=cv2.INTER_LINEAR)
@@ -42,16 +43,17 @@ def thumbnail(picture: Picture, region: Region) -> Picture:
 
 def measure(grey: Picture) -> Measures:
     """Contrast, texture and sharpness are ratios, so that they do not change with the light."""
-    counts = cv2.calcHist([grey], [0], None, [256], [0, 256]).ravel().cumsum()
-    darkest, shadows, highlights = counts.searchsorted(np.array([0.0005, 0.05, 0.995]) * grey.size).tolist()
+    counts = cv2.calcHist([grey[::2]], [0], None, [256], [0, 256]).ravel().cumsum()
+    darkest, shadows, highlights = counts.searchsorted(_QUANTILES * counts[-1]).tolist()
+    half = halved(grey)
     # In sixteenths of a level: whole numbers are quicker than floats, and as exact as we need.
-    fine = np.left_shift(grey, 4, dtype=np.int16)
-    smooth = cv2.blur(fine, (3, 3))
-    coarse = cv2.absdiff(smooth, cv2.blur(smooth, (7, 7)))
-    scale = 16 * math.sqrt(grey.size)
-    fine_detail = cv2.norm(fine, smooth, cv2.NORM_L2) / scale + _LEAST_DETAIL
-    coarse_detail = cv2.norm(coarse, cv2.NORM_L2) / scale + _LEAST_DETAIL
-    brightness = cv2.mean(grey)[0] + 1
+    exact = np.left_shift(half, 4, dtype=np.int16)
+    coarse = cv2.absdiff(exact, cv2.blur(exact, (5, 5)))
+    ninefold = cv2.boxFilter(grey, cv2.CV_16S, (3, 3), normalize=False)
+    fine = cv2.norm(np.multiply(grey, 9, dtype=np.int16), ninefold)
+    fine_detail = fine / 9 / math.sqrt(grey.size) + _LEAST_DETAIL
+    coarse_detail = cv2.norm(coarse) / 16 / math.sqrt(half.size) + _LEAST_DETAIL
+    brightness = cv2.mean(half)[0] + 1
     figures: dict[Figure, float] = {
         "brightness": brightness,
         "highlights": highlights + 1,
@@ -59,8 +61,12 @@ def measure(grey: Picture) -> Measures:
         "texture": coarse_detail / brightness,
         "sharpness": fine_detail / coarse_detail,
     }
-    clipped = 1 - float(counts[_CLIPPED_LEVEL - 1]) / grey.size
-    return Measures(figures, shadows + 1, clipped, _by_cell(grey), _by_cell(coarse) / 16)
+    clipped = 1 - float(counts[_CLIPPED_LEVEL - 1] / counts[-1])
+    return Measures(figures, shadows + 1, clipped, _by_cell(half), _by_cell(coarse) / 16)
+
+
+def halved(grey: Picture) -> Picture:
+    return cv2.resize(grey, (grey.shape[1] // 2, grey.shape[0] // 2), interpolation=cv2.INTER_AREA)
 
 
 def _by_cell(values: Picture) -> Picture:

@@ -28,7 +28,8 @@ class FigureWindow:
         self.limit = limit
         self.has_failed = self.warns = False
         self.since_s = 0.0  # the first frame that is in doubt
-        self._recent: deque[tuple[float, bool]] = deque(maxlen=WINDOW_FRAMES)
+        self._recent: deque[bool] = deque(maxlen=WINDOW_FRAMES)
+        self._times_s: deque[float] = deque(maxlen=WINDOW_FRAMES)
         self._slow: deque[float] = deque(maxlen=_SLOW_FRAMES)
         self._typical_s: float | None = None
         self._sound_frames = 0
@@ -42,6 +43,7 @@ class FigureWindow:
         if self.has_failed and self._sound_frames >= (_VARIED_FRAMES_TO_RECOVER if limit.varies else 1):
             self.has_failed = self.warns = False
             self._recent.clear()
+            self._times_s.clear()
             self._slow.clear()
         # Where pictures vary, a stopped line may show an unusual one for hours. It counts once.
         if is_new or not limit.varies:
@@ -49,11 +51,12 @@ class FigureWindow:
 
     def _count(self, distance: float, now_s: float, typical_s: float) -> None:
         limit = self.limit
-        self._recent.append((now_s, distance > limit.window))
-        beyond = sum(is_beyond for _, is_beyond in self._recent)
+        self._recent.append(distance > limit.window)
+        self._times_s.append(now_s)
+        beyond = self._recent.count(True)
         if not self.has_failed and beyond >= _BEYOND_TO_FAIL:
             self.has_failed = True
-            self.since_s = min(self._recent[0][0], typical_s) if limit.varies else self._recent[0][0]
+            self.since_s = min(self._times_s[0], typical_s) if limit.varies else self._times_s[0]
         elif beyond <= _BEYOND_TO_RECOVER:
             self.has_failed = False
         self._slow.append(distance)
@@ -70,15 +73,15 @@ class CoverWindow:
     def __init__(self, look: Look) -> None:
         self._telling = np.frombuffer(unpack(look.cell_hidden), np.uint8) <= _OFTEN_HIDDEN_PERCENT
         self._runs = np.zeros(CELLS, np.int32)
-        self._times_s: deque[float] = deque(maxlen=_HIDDEN_FRAMES)
+        self._began_s = np.zeros(CELLS)
         self.has_failed = False
         self.since_s = 0.0
 
     def add(self, hidden: Picture, now_s: float, *, is_new: bool) -> None:
+        self._began_s[self._runs == 0] = now_s
         self._runs = np.minimum(self._runs + is_new, _HIDDEN_FRAMES) * (hidden & self._telling)
-        if is_new:
-            self._times_s.append(now_s)
-        has_failed = bool(np.count_nonzero(self._runs == _HIDDEN_FRAMES) >= _HIDDEN_SHARE * CELLS)
+        lasting = self._runs == _HIDDEN_FRAMES
+        has_failed = bool(np.count_nonzero(lasting) >= _HIDDEN_SHARE * CELLS)
         if has_failed and not self.has_failed:
-            self.since_s = self._times_s[0]
+            self.since_s = float(self._began_s[lasting].min())
         self.has_failed = has_failed
