@@ -8,7 +8,7 @@ from pathlib import Path
 from edgeguard.config.loading import load_config
 from edgeguard.pinning.revision import Contents, Revision
 
-FPS = 4
+FPS = 3
 BLIND_FOR_S = 1.0
 TIMEOUT_S = 1.5
 LOAD_TIMEOUT_S = 6.0

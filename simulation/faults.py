@@ -60,13 +60,19 @@ def slow_files(run):
 
 
 def slow_model(run):
-    _for_a_while(run, "heavy_job_s", run.chance.choice([0.1, 0.22, 0.28]), 8.0)
+    _for_a_while(run, "heavy_job_s", run.chance.choice([0.15, 0.22, 0.28]), 8.0)
 
 
 def short_memory(run):
     loaded = sum(each.is_loaded for each in run.world.processes)
     workers = loaded + run.chance.choice([0, 0, 1])
     _for_a_while(run, "memory_bytes", workers * FOOTPRINT_BYTES + MARGIN_BYTES, 12.0)
+
+
+def small_device(run):
+    """Until the calm, memory holds one worker for each pipeline and no more."""
+    run.world.memory_bytes = len(run.line.pipelines) * FOOTPRINT_BYTES + MARGIN_BYTES
+    run.harm_until(float("inf"))
 
 
 def unplug(run):
@@ -158,6 +164,7 @@ HARMFUL = [
     slow_files,
     slow_model,
     short_memory,
+    small_device,
     unplug,
     worse_samples,
     bad_edit,

@@ -6,7 +6,6 @@ from itertools import count
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from edgeguard.errors import UserError
 from edgeguard.pinning.history import RevisionHistory
 from edgeguard.readings import Reading
 from edgeguard.reporting.results import RunIdentity
@@ -42,7 +41,8 @@ class Run:
         self.story = deque(maxlen=60)
         self.witness = Witness(self)
         self.unanswered = 0
-        self.has_waited_a_day = self.is_harmed = self.was_blind_before = False
+        self.has_waited_a_day = False
+        self.history = RevisionHistory()
         self._is_settling, self._numbers = False, count(1)
         world.on_switch, world.on_expose = self._switched, self.witness.exposed
 
@@ -58,7 +58,6 @@ class Run:
         self.story.append((self.world.now, text))
 
     def harm_until(self, until_s):
-        self.is_harmed = True
         self.witness.harm_until_s = max(self.witness.harm_until_s, until_s)
 
     def changed(self):
@@ -76,15 +75,10 @@ class Run:
         self.core.revisions.apply("engineer", self._expect_answer())
 
     def roll_back(self, *, any_product):
-        change, answered = self.core.revisions.change, self._expect_answer()
-
-        def done(outcome):
-            answered(outcome)
-            assert outcome is not None
-            is_for_the_edit = isinstance(outcome, UserError) and outcome.args[0].code == "revisions.busy"
-            assert not is_for_the_edit, "a rollback was held up by an edit"
-
-        self.core.revisions.roll_back("operator", done if change else answered, any_product=any_product)
+        revisions = self.core.revisions
+        can_go_back = any_product and any(self.history.fallbacks(self.line.run.config_revision))
+        revisions.roll_back("operator", self._expect_answer(), any_product=any_product)
+        assert not can_go_back or revisions.change.is_rollback, "a rollback was held up by an edit"
 
     def _expect_answer(self):
         self.unanswered += 1
@@ -96,7 +90,7 @@ class Run:
         return answered
 
     def _start(self):
-        world, revision, history = self.world, self.world.revision(), RevisionHistory()
+        world, revision, history = self.world, self.world.revision(), self.history
         identity = RunIdentity("simulated", revision.config.device.product, revision.contents.id, "run")
         history.make_current(revision.contents, identity.product, on_probation=False)
         accounts = Accounts(
@@ -119,7 +113,7 @@ class Run:
         kinds += chance.sample(faults.HARMFUL, chance.choice([0, 1, 2, 2, 3, 5, len(faults.HARMFUL)]))
         for _ in range(FAULTS_A_SEED):
             # Most come in bursts, so that they meet each other half way.
-            until_s = self.world.now + chance.expovariate(1 / (2.5 if chance.random() < 0.06 else 0.08))
+            until_s = self.world.now + chance.expovariate(1 / (2.5 if chance.random() < 0.04 else 0.04))
             self.world.call_later(until_s - self.world.now, lambda: None)
             self._run_until(lambda until_s=until_s: self.world.now >= until_s, 1e6, "")
             fault = chance.choice(kinds)
@@ -133,12 +127,12 @@ class Run:
         world.heal()
         self.core.products.wish(0)
         self._run_until(lambda: not self.unanswered, 60, "a request was never answered")
-        # A bad edit that came while the line was blind anyway needs an engineer.
+        # A bad edit to a camera that was unplugged anyway, or with no way back, needs an engineer.
         while not self._is_whole():
             until_s = world.now + 2
             self._run_until(lambda until_s=until_s: world.now > until_s or self._is_whole(), 10, "")
             running = world.settings_by_id[self.line.run.config_revision]
-            if not running.is_sound and self.core.revisions.state != "probation" and not self.unanswered:
+            if not running.is_sound and world.now - began_s > 5 and not self.unanswered:
                 self.harm_until(world.now)
                 self.apply(running.mended())
                 began_s = world.now
@@ -220,5 +214,3 @@ class Run:
     def _switched(self):
         self.witness.switched()
         self.station.replan(plan_of(self.line.revision.config, self.line.run), self.world.now)
-        # Nothing is held against an edit to a camera that a fault had blinded already.
-        self.was_blind_before |= self.is_harmed and "top" in self.core.revisions._before.blind

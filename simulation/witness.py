@@ -49,8 +49,7 @@ class Witness:
         self._run.note(report.message)
         if report.kind == "probation_passed":
             settings = self._world.settings_by_id[report.data["revision"]]
-            is_excused = self._run.was_blind_before
-            assert settings.source == "sound" or is_excused, "a revision with a mistyped camera passed"
+            assert settings.source == "sound", "a revision with a mistyped camera passed"
         self._run.core.revisions.hear(report)
         self.changed()
 
@@ -125,7 +124,7 @@ class Witness:
         )
         is_watched = (
             revisions.state == "probation"
-            and not run.was_blind_before
+            and "top" not in revisions._before.lost
             and all(each.active for each in line.pipelines)
         )
         is_blind = (

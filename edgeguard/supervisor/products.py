@@ -59,7 +59,7 @@ class Products:
             numbers = {each.number: name for name, each in line.revision.config.products.items()}
             self._begin(numbers.get(self._wish), say("products.plc"))
         elif changeover is not None and changeover.to is None:
-            self._end()
+            self._begin(line.run.product or "", say("products.plc"))
         if (changeover := self._changeover) and changeover.has_switched and changeover.to is not None:
             self._end_if_ready(changeover)
 
@@ -104,6 +104,8 @@ class Products:
         if all(each.active for each in line.pipelines) and not is_opening:
             self._end()
             product, took_s = line.run.product or "", now_s - changeover.began_s
+            if not line.revision.file.products:
+                return
             data = {"product": product, "from": changeover.from_, "who": changeover.who}
             message = say("products.selected", product=product, who=changeover.who, took_s=took_s)
             self._report(

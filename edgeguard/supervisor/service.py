@@ -171,7 +171,8 @@ class Service:
         if step := self._timekeeper.step(unix_offset_s()):
             reporter.report(step)
         seen = self._core.tick(self._reading, clock.week_s(), is_disturbed=self._prices.is_measuring)
-        reporter.recorder.observe(seen[0], active.name if (active := line.pipelines[0].active) else None)
+        model = active.name if (active := line.pipelines[0].active) else None
+        reporter.recorder.observe(seen[0], model, {each.name: each.sight.figures for each in line.cameras})
         self._actions.watch_workers()
         self._prices.tick()
         self._refresh()

@@ -17,7 +17,7 @@ from edgeguard.supervisor.line import Line
 from edgeguard.supervisor.revisions.change import Change, Files
 from edgeguard.supervisor.revisions.life_cycle import REVISION, Event, State
 from edgeguard.supervisor.revisions.probation import Before, Fault, Probation
-from edgeguard.supervisor.status.health import Health, judge
+from edgeguard.supervisor.status.health import Health
 
 # It gets the entry in the history, None if nothing had changed, or why the request was refused.
 Done = Callable[[Entry | UserError | None], None]
@@ -65,7 +65,7 @@ class Revisions:
             self._probation.pause()
         elif fault := self._probation.judge(now_s, health.cameras, latencies_ms):
             self._fail(fault)
-        elif has_inspected and (self._probation.is_served or (self.state == "unguarded" and not self.alarms)):
+        elif has_inspected and (self._probation.is_served or self._needs_no_probation(health)):
             if self.state == "probation" or self.alarms:
                 message = say("revisions.passed", revision=stored.contents.id)
                 data = {"revision": stored.contents.id, "product": self._product}
@@ -108,12 +108,18 @@ class Revisions:
         self._move("replace")
         self._history.choose_product(name)
         self._before = Before()
+        self._probation = None
         line.switch(revision, line.plan(revision), {})
         self._begin(is_new=False)
 
     def stop(self) -> None:
         self._probation = None
         self._overtake(say("revisions.stopping"))
+
+    def _needs_no_probation(self, health: Health) -> bool:
+        """The first revision to run a product has nothing to be held against. It only has to work."""
+        is_first = self.state == "unguarded" and not self.alarms
+        return is_first and all(each.inspecting for each in health.cameras.values())
 
     def _is_stuck(self) -> bool:
         """A product that cannot load may be waiting for just this edit."""
@@ -202,6 +208,7 @@ class Revisions:
         self._history.make_current(revision.contents, product, on_probation=is_new)
         if product != self._product:
             self._history.choose_product(product)
+        self._probation = None
         self._line.switch(revision, change.plans, change.loads.warm)
         self._begin(is_new=is_new)
 
@@ -229,12 +236,11 @@ class Revisions:
 
     def _troubles(self) -> Before:
         line = self._line
-        cameras = judge(line, line.host.now_s()).cameras
         slow = [
             each for each in line.pipelines if each.playbook.rung > 0 or each.playbook.is_over_latency_limit
         ]
         return Before(
-            [name for name, each in cameras.items() if each.state == "not_inspecting"],
+            [each.name for each in line.cameras if each.lost is not None or each.refuses_frames],
             [name for each in slow for name in each.plan.ladder.cameras],
         )
 

@@ -24,7 +24,7 @@ class Fault(NamedTuple):
 class Before(NamedTuple):
     """The cameras that had trouble before the revision came. At a start, none is taken to have had any."""
 
-    blind: Collection[str] = ()
+    lost: Collection[str] = ()
     slow: Collection[str] = ()
 
 
@@ -33,7 +33,7 @@ class Probation:
         """Only what the revision changed is held against it: an unplugged cable is not its fault."""
         self._config = config = new.config
         self._left_s = config.revisions.probation_s
-        names = set(config.cameras) - set(before.blind)
+        names = set(config.cameras)
         self._changed = {
             name
             for name in names
@@ -53,13 +53,15 @@ class Probation:
             for place, ladder in enumerate(config.ladders)
             if latency.p95_above_s and timed.intersection(ladder.cameras)
         }
+        self._was_lost = set(before.lost)
+        self._is_each_change_proven = False
         self._blind_s = 0.0
         self._last_s: float | None = None
 
     @property
     def is_served(self) -> bool:
         is_over = any(breach.is_over for breach in self._breaches.values())
-        return self._last_s is not None and self._left_s <= 0 and self._blind_s == 0 and not is_over
+        return self._is_each_change_proven and self._left_s <= 0 and self._blind_s == 0 and not is_over
 
     def pause(self) -> None:
         """Time with the line stopped, or still loading, shows nothing and does not count."""
@@ -67,24 +69,18 @@ class Probation:
 
     def hear(self, report: Report) -> Fault | None:
         """A lighter model would hide what the revision broke. A changed model file has its own rule."""
-        if report.kind != "model_switched" or {"off_pin", "barred"} & {
-            k for k, v in report.data["evidence"].items() if v
-        }:
+        if report.kind != "model_switched":
             return None
-        config, reason = self._config, report.data["reason"]
-        ladders = (
-            each
-            for each in config.ladders
-            if report.data["to"] in (config.models[p].name for p in each.models)
-        )
-        cameras = {name for ladder in ladders for name in ladder.cameras}
-        if reason == "failed" and cameras & self._new_worker:
-            return Fault("failed", report.data["why"])
-        return (
-            Fault("latency", report.data["why"])
-            if reason == "overload" and cameras & self._new_speed
-            else None
-        )
+        data, config = report.data, self._config
+        if data["evidence"].get("off_pin") or data["evidence"].get("barred"):
+            return None
+        place = [model.name for model in config.models].index(data["to"])
+        cameras = next(set(each.cameras) for each in config.ladders if place in each.models)
+        if data["reason"] == "failed" and cameras & self._new_worker:
+            return Fault("failed", data["why"])
+        if data["reason"] == "overload" and cameras & self._new_speed:
+            return Fault("latency", data["why"])
+        return None
 
     def judge(
         self, t_s: float, cameras: Mapping[str, Condition], latencies_ms: Sequence[Sequence[float]]
@@ -92,6 +88,7 @@ class Probation:
         """`latencies_ms` has a list for each ladder."""
         step_s, self._last_s = 0.0 if self._last_s is None else t_s - self._last_s, t_s
         troubles = [each.message for name, each in cameras.items() if self._answers_for(name, each)]
+        self._is_each_change_proven = all(cameras[name].inspecting for name in self._changed)
         if not any(cameras[name].state == "starting" for name in self._changed):
             self._left_s -= step_s
         self._blind_s = self._blind_s + max(step_s, 1e-6) if troubles else 0.0
@@ -111,7 +108,7 @@ class Probation:
         if condition.reason in _WORKER_REASONS:
             return camera in self._new_worker or (condition.reason == "overload" and camera in self._changed)
         # A revision that has served its time, and only waits for a first part, is not blamed for a cable.
-        return camera in self._changed and (self._left_s > 0 or self._blind_s > 0)
+        return camera in self._changed - self._was_lost and (self._left_s > 0 or self._blind_s > 0)
 
 
 def _work_for(camera: str, revision: Revision) -> object:
