@@ -21,7 +21,7 @@ from edgeguard.config.ladders import Ladder, ladders_of
 from edgeguard.config.models import ModelConfig, check_tile_count
 from edgeguard.config.playbook import PlaybookConfig
 from edgeguard.config.reporting import MqttConfig, PrometheusConfig
-from edgeguard.config.sparkplug import SparkplugConfig
+from edgeguard.config.sparkplug import SparkplugConfig, check_sparkplug
 from edgeguard.config.station import PlcConfig, StationConfig, check_station
 from edgeguard.modelspec import ModelSpec, ProviderName
 
@@ -140,6 +140,7 @@ class Config(Table):
         check_station(
             self.station, self.plc, {name: each.trigger_window_s for name, each in self.cameras.items()}
         )
+        check_sparkplug(self.sparkplug, self.mqtt)
         for ladder in self.ladders:
             for place in ladder.models:
                 check_tile_count(

@@ -23,7 +23,10 @@ def seal(text: str) -> str:
         text = f"{text[:start]}{marks.get(text[start:end], '***')}{text[end:]}"
     # A password may stand again where nothing names it, as in a `restore_command`.
     for secret, mark in marks.items():
-        text = re.sub(rf"(?<![\w*]){re.escape(secret)}(?![\w*])", mark, text) if len(secret) > 5 else text
+        if len(secret) > 5 and secret in text:
+            # The search is fast only if the pattern begins with the password itself.
+            word = re.escape(secret)
+            text = re.sub(rf"{word}(?<![\w*]{word})(?![\w*])", mark, text)
     return text
 
 

@@ -20,6 +20,7 @@ from edgeguard.reporting.messages import Event, Metrics, Status, iso_utc
 from edgeguard.reporting.prometheus_sink import PrometheusSink
 from edgeguard.reporting.results import Inspection, RunIdentity
 from edgeguard.reporting.sink import Sink
+from edgeguard.reporting.sparkplug.sink import SparkplugSink
 from edgeguard.sentences import as_data
 from edgeguard.storage.writer import StoreWriter
 from edgeguard.supervisor.cameras.journal import Journal
@@ -73,7 +74,7 @@ class Reporter:
         self.station: Station | None = None
         self._publisher = Publisher(self.broker, self.store, self.control)
         self.journal = Journal(config.state_dir, report=self.report, resend=self._publisher.resend)
-        self._sinks: list[Sink] = [self._publisher, self.prometheus]
+        self._sinks: list[Sink] = [self._publisher, self.prometheus, SparkplugSink(self.report)]
 
     @property
     def alarms(self) -> list[Report]:
