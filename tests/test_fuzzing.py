@@ -1,13 +1,13 @@
 """No input breaks a parser of ours, or makes it slow. support/fuzzing.py says how that is tried."""
 
-import re
 import subprocess
 import sys
+import time
 
 import pytest
 
 from support.device import environment
-from support.fuzzing import Parser, faults
+from support.fuzzing import LARGE, Parser, faults
 from support.waiting import FULL_SIZE
 
 
@@ -19,6 +19,11 @@ def test_each_parser_takes_or_refuses_any_input_in_linear_time():
 
 
 def test_the_fuzzer_finds_a_crash_and_quadratic_time():
+    def work_quadratically(text):
+        until_s = time.process_time() + 0.2 * (len(text) / LARGE) ** 2
+        while time.process_time() < until_s:
+            pass
+
     assert "ValueError" in next(faults("crash", Parser(int, (), ["12"]), 20))
-    quadratic = Parser(re.compile(r"://\S*@").search, (), ["a"], ("http://a/",))
+    quadratic = Parser(work_quadratically, (), ["a"], ("a",))
     assert "in one piece" in next(faults("slow", quadratic, 0))

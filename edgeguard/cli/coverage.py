@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Any
@@ -24,6 +25,7 @@ from edgeguard.units import format_duration
 
 _DEFAULT_SPAN_S = 24 * 3600
 _ROWS_IN_MEMORY_BYTES = 2**20
+_cost = cache(lighter_model_cost)  # It reads the model files, and every camera would ask.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,9 +72,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _notes(config_path: Path, totals: CoverageTotals, crashes: int) -> Iterator[str]:
     """What the counts do not show."""
-    yield from filter(
-        None, (lighter_model_cost(config_path, model) for model in sorted(totals.lighter_models))
-    )
+    yield from filter(None, (_cost(config_path, model) for model in sorted(totals.lighter_models)))
     if crashes and _has_a_station(config_path):
         times = "once" if crashes == 1 else f"{crashes} times"
         yield (
