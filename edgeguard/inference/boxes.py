@@ -26,7 +26,11 @@ class Candidates(NamedTuple):
     def take(self, indices: Array) -> "Candidates":
         extras = None if self.extras is None else self.extras[indices]
         return Candidates(
-            self.corners[indices], self.scores[indices], self.class_ids[indices], self.truncated, extras
+            self.corners.take(indices, axis=0),
+            self.scores[indices],
+            self.class_ids[indices],
+            self.truncated,
+            extras,
         )
 
     def strongest(self, count: int) -> "Candidates":

@@ -12,7 +12,10 @@ _BLOCK = 128
 
 
 def suppress(candidates: Candidates, iou_threshold: float) -> Candidates:
-    """Drop each box that overlaps a better one of its own class by more than the threshold."""
+    """Drop each box that overlaps a better one of its own class by more than the threshold.
+
+    The rest come back best first.
+    """
     corners = candidates.corners
     if len(corners) < 2:
         return candidates

@@ -1,7 +1,6 @@
 """Runs any detector on overlapping tiles, so that small defects in a large frame are not shrunk away."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from edgeguard.errors import ModelError
@@ -23,6 +22,8 @@ class TiledDetector:
         self.model, self._spec, self._tile = model, spec, tile
         self.info = replace(model.info, batch=spec.batch)
         self._frames: list[Sequence[Image]] = [[] for _ in range(LANES)]
+        from concurrent.futures import ThreadPoolExecutor  # A worker without tiles starts sooner without it.
+
         # The next tiles are prepared while a GPU works. On the CPU there is no idle core to do it with.
         self._helper = None if model.info.provider in ("cpu", "plugin") else ThreadPoolExecutor(1, "tiles")
 

@@ -1,7 +1,6 @@
 """The worker process: loads one model, then answers jobs in order until it is killed."""
 
 import gc
-import itertools
 import os
 import queue
 import sys
@@ -40,13 +39,18 @@ def _serve(parent: Parent) -> None:
     parent.send(ModelReady(detector.info, warm_ms, p95_ms, test_answer))
 
     prepared: _Prepared = queue.SimpleQueue()
-    preparing = (parent, lambda: _prepare_jobs(parent, detector, rings, prepared))
+    # The lane that was used last is used next, since its buffers may still be in the processor's cache.
+    free_lanes: queue.LifoQueue[int] = queue.LifoQueue()
+    for lane in range(LANES):
+        free_lanes.put(lane)
+    preparing = (parent, lambda: _prepare_jobs(parent, detector, rings, free_lanes, prepared))
     threading.Thread(target=_run_to_the_end, args=preparing, name="prepare", daemon=True).start()
     # Inference stays on the thread that loaded the model, because a plug-in's GPU context may need that.
     while True:
         job, lane, preprocess_ms = prepared.get()
         started_s = time.monotonic()
         if started_s > job.start_by_s:
+            free_lanes.put(lane)
             parent.send(JobTooOld())
             continue
         outputs = detector.infer(lane)
@@ -55,16 +59,21 @@ def _serve(parent: Parent) -> None:
         found = [in_frame(answer, region) for answer, (_, _, region) in answers]
         done_s = time.monotonic()
         infer_ms, postprocess_ms = (inferred_s - started_s) * 1000, (done_s - inferred_s) * 1000
+        free_lanes.put(lane)
         parent.send(JobDone(found, preprocess_ms, infer_ms, postprocess_ms, done_s))
 
 
 def _prepare_jobs(
-    parent: Parent, detector: Detector, rings: Mapping[int, Image], prepared: _Prepared
+    parent: Parent,
+    detector: Detector,
+    rings: Mapping[int, Image],
+    free_lanes: queue.LifoQueue[int],
+    prepared: _Prepared,
 ) -> None:
-    for lane in itertools.cycle(range(LANES)):
+    while True:
         while isinstance(job := parent.receive(), Heartbeat):
             parent.send(job)
-        started_s = time.monotonic()
+        lane, started_s = free_lanes.get(), time.monotonic()
         detector.prepare(lane, [cropped(rings[ring][slot], region) for ring, slot, region in job.frames])
         prepared.put((job, lane, (time.monotonic() - started_s) * 1000))
 

@@ -27,8 +27,6 @@ class Inspection:
     verdict: Verdict
     latency_ms: float
     lighter: bool = False
-    # A worker on its way out finishes its frames under the revision that it was loaded for.
-    run: RunIdentity | None = None
 
 
 @dataclass(slots=True)
@@ -39,6 +37,7 @@ class FrameRecord:
     frame_id: int | None = None
     name: str | None = None
     outcome: Inspection | MissReason | None = None
+    # The product and revision under which the frame was admitted.
     run: RunIdentity | None = None
     # Set once the result is on record, so that every copy of it is the same.
     message: Result | None = None
@@ -53,7 +52,7 @@ def result_message(run: RunIdentity, frame: FrameRecord) -> Result:
     detections = detections_of(inspection) if inspection else []
     return Result.model_validate(
         {
-            **vars((inspection and inspection.run) or frame.run or run),
+            **vars(frame.run or run),
             "ts": iso_utc(now_unix_s),
             "result": inspection.verdict.result if inspection else "not_inspected",
             "reason": None if inspection else frame.outcome,

@@ -174,9 +174,9 @@ class BoxLayout(Layout):
         candidates = self.candidates(outputs)
         if len(candidates.scores) == 0:
             return Found([])
-        if self.needs_nms:
-            candidates = suppress(candidates, self.spec.iou_threshold)
-        best = candidates.strongest(self.spec.max_detections)
+        best = suppress(candidates, self.spec.iou_threshold) if self.needs_nms else candidates
+        if not self.needs_nms or len(best.scores) > self.spec.max_detections:
+            best = best.strongest(self.spec.max_detections)
         rows = rows_of(best._replace(corners=self._to_frame(best.corners, placement)), placement.frame_size)
         shapes = () if best.extras is None else self.shapes(rows, best.extras, outputs, placement)
         return Found(rows, best.truncated, shapes)
