@@ -49,7 +49,7 @@ def read_graph(path: Path) -> Graph:
     """Empty for a file that is not protobuf, such as onnxruntime's own format."""
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            [span] = _message(data, slice(0, len(data))).get(_MODEL_GRAPH, ())
+            [span] = _message(data, slice(0, len(data))).get(_MODEL_GRAPH, [])
             return _graph(data, _message(data, span))
     except (ValueError, IndexError):
         return Graph()
