@@ -20,9 +20,10 @@ from edgeguard.cli.progress import Progress
 from edgeguard.cli.text import say
 from edgeguard.config.locating import Home, locate
 from edgeguard.errors import NotRunningError, UserError
+from edgeguard.pinning.history import read_history
 from edgeguard.pinning.lock import Acceptance, Lock, lock_path, parse_lock, read_lock_text
 from edgeguard.pinning.revision import Contents, Revision, read_revision
-from edgeguard.samples.guard import compare_with, has_samples, judged_by
+from edgeguard.samples.guard import compare_with, judged_by
 from edgeguard.samples.last_good import last_good
 from edgeguard.samples.runner import Runner
 from edgeguard.setup.locking import CAMERA_WITHIN_S, make_lock, try_models
@@ -60,9 +61,9 @@ def run(args: argparse.Namespace) -> int:
         lambda camera, for_s: client.ask(home, "collect_pictures", camera=camera, for_s=for_s),
     )
     old = _last_good(revision, referencer.notes)
-    revision = _with_product_in_use(revision, home, old, is_running=running is not None)
+    revision = _with_product_in_use(revision, home, is_running=running is not None)
     models = try_models(revision, referencer)
-    acceptance = old and _guard(referencer, revision, old, accepts_worse=args.accept_worse)
+    acceptance = old and _guard(referencer, revision, old, earlier, accepts_worse=args.accept_worse)
     held = _running_cameras(home, revision, running) if running else {}
     lock = make_lock(revision, models, held, earlier, referencer)
     _write(path, lock.model_copy(update={"accepted_worse": acceptance}))
@@ -72,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
     names = dict.fromkeys(name for part in parts for name in [*part.cameras, *part.models])
     say(f"Pinned {', '.join(names)} in {path}.")
     if running is not None and replace(running, lock=None) == revision.contents:
-        apply(args.config, shows_diff=running.lock is not None)
+        apply(args.config, shows_diff=running.lock is not None, accept_worse=args.accept_worse)
     elif running is not None:
         say("The service runs an earlier revision. `edgeguard apply` switches to the edit and these pins.")
     return 0
@@ -96,22 +97,27 @@ def _last_good(revision: Revision, notes: list[str]) -> Revision | None:
     try:
         return last_good(revision)
     except UserError as error:
-        if has_samples(revision):
+        if revision.has_samples:
             notes.append(f"nothing was compared with the last good revision: {error}")
     return None
 
 
-def _with_product_in_use(
-    revision: Revision, home: Home, old: Revision | None, *, is_running: bool
-) -> Revision:
-    if not revision.file.products:
-        return revision
-    name = client.ask(home, "status")["product"] if is_running else old and old.file.product
+def _with_product_in_use(revision: Revision, home: Home, *, is_running: bool) -> Revision:
+    name = None
+    if revision.file.products and is_running:
+        name = client.ask(home, "status")["product"]
+    elif revision.file.products:
+        with suppress(UserError, ValueError):
+            name = read_history(home.state_dir).product
     return revision.for_product(name) if name and name in revision.file.products else revision
 
 
-def _guard(referencer: Referencer, new: Revision, old: Revision, *, accepts_worse: bool) -> Acceptance | None:
-    comparison = compare_with(referencer.runner, new, old)
+def _guard(
+    referencer: Referencer, new: Revision, old: Revision, earlier: Lock | None, *, accepts_worse: bool
+) -> Acceptance | None:
+    comparison = compare_with(referencer.runner, replace(new, whole_lock=earlier), old)
+    if earlier is not None and comparison.accepted_by:
+        return earlier.accepted_worse
     if comparison.is_worse and not accepts_worse:
         files = [f"  passed, but bad: {path}" for path in comparison.escapes]
         files += [f"  rejected, but good: {path}" for path in comparison.false_rejects]

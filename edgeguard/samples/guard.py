@@ -50,13 +50,13 @@ class Setback(NamedTuple):
 
 async def compare(new: Revision, old: Revision) -> Comparison:
     """Raises `UserError` if the new revision's samples or models cannot be used."""
-    if not has_samples(new, old):
+    if not (new.has_samples or old.has_samples):
         return Comparison()
     return await beside_the_worker(lambda runner: compare_with(runner, new, old))
 
 
 async def needs_model(new: Revision, old: Revision) -> bool:
-    if not has_samples(new, old):
+    if not (new.has_samples or old.has_samples):
         return False
     return await off_the_loop(lambda: would_load(lambda runner: compare_with(runner, new, old)))
 
@@ -123,11 +123,6 @@ def _accepted_by(new: Revision, old: Revision) -> str | None:
     return None
 
 
-def has_samples(*revisions: Revision) -> bool:
-    products = [product for revision in revisions for product in revision.every_product()]
-    return any(camera.samples for product in products for camera in product.config.cameras.values())
-
-
 def _pairs(new: Revision, old: Revision) -> Iterator[tuple[Inspector, Inspector | None]]:
     for product in new.every_product():
         earlier = _same_product(product, old)
@@ -142,8 +137,8 @@ def _same_product(product: Revision, old: Revision) -> Revision | None:
     name, folders = product.file.product, {each.samples for each in product.config.cameras.values()} - {None}
     if name in old.file.products:
         return old.for_product(name or "")
-    if name is None:
-        return old
+    if name is None:  # Without `[products]`, another `device.product` is a changeover made by hand.
+        return old if product.config.device.product == old.config.device.product else None
     sharing = (
         each
         for each in old.every_product()

@@ -100,9 +100,9 @@ class PictureJudge:
         trouble = check.trouble(seen, now_s)
         self._last = check, seen
         is_trend = trouble is not None and trouble.found_by == "trend"
-        if check is main:
-            self._trend = trouble if is_trend else None
         fault = None if is_trend else trouble
+        if check is main and fault is None:
+            self._trend = trouble
         # A camera that has moved sees blank cells where it saw detail, so a shift that is found comes first.
         self._movement = None
         if self._aim and (fault is None or fault.cause == "blocked"):
