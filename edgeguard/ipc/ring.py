@@ -6,7 +6,8 @@ Slots change hands by message, never by a flag in the memory: Jetson's ARM cores
 import math
 import mmap
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ class Ring:
     slots: int
     width: int
     height: int
+    # A closed ring's descriptor is used again, so this is what tells two rings apart.
+    number: int = field(default_factory=count().__next__)
 
     @classmethod
     def with_slots(cls, width: int, height: int, slots: int) -> "Ring":

@@ -7,6 +7,10 @@ from edgeguard.ipc.ring import Ring
 from edgeguard.modelspec import Found, ModelInfo, ModelPin, ModelSpec, Region
 
 
+class ImportRuntime(NamedTuple):
+    """To a spare process, some time before its `LoadModel`."""
+
+
 class LoadModel(NamedTuple):
     spec: ModelSpec
     rings: list[Ring]
