@@ -95,6 +95,7 @@ def main():
     not_ready_s = [
         to_s - from_s for (from_s, is_ready), (to_s, _) in pairwise(plc.ready_changes) if not is_ready
     ]
+    not_ready_s = not_ready_s[-len(times_s) :]  # the start is no changeover
     outcomes = Counter(record["reason"] or record["verdict"] for record in stored)
     load_s = statistics.median(loading_s(arguments.load_ms) for _ in range(5))
     print(f"{len(times_s)} changeovers, {len(plc.parts)} simulated parts: {dict(outcomes)}")

@@ -27,7 +27,7 @@ _GROUP_S = 0.5
 _IDLE_S = 2.0
 _MOST_UNWRITTEN = 10_000
 _READ_AHEAD = 200
-_COUNTS_EVERY_S = (2.0, 60.0)  # at the most, and at the least
+_COUNTS_EVERY_S = (5.0, 60.0)  # at the most, and at the least
 _TELL_LOSSES_EVERY_S = 600.0
 
 
