@@ -187,6 +187,8 @@ def test_preprocess_overrides_the_layout_on_either_scale(path, load):
     fractions = PreprocessConfig(mean=[0.485, 0.456, 0.406], std=[0.229, 0.224, 0.225]).spec()
     assert (fractions.mean, fractions.std) == (IMAGENET.mean, IMAGENET.deviation)
     assert PreprocessConfig(mean=[0, 0, 0], std=[1, 1, 1]).spec().std == (1, 1, 1)
+    with pytest.raises(ValueError, match="both for levels"):
+        PreprocessConfig(mean=[124, 116, 104], std=[0.229, 0.224, 0.225])
     brightness_model(path)
     own = PreprocessConfig(channels="BGR", std=[400, 1000, 1000], fit="top_left").spec()
     assert detect(load(preprocess=own), FRAME + np.uint8([200, 0, 0])).rows == [(32, 48, 96, 80, 0.5, 0)]

@@ -9,7 +9,7 @@ import pytest
 from edgeguard.cli.main import main
 from edgeguard.config.camera import CameraConfig
 from edgeguard.config.models import ModelConfig
-from edgeguard.modelspec import Found, ModelInfo, Shape
+from edgeguard.modelspec import Found, HeatMap, ModelInfo, Shape
 from edgeguard.setup.shrinking import check_shrinking
 from edgeguard.station.rules import Verdict, judge, rule_problems
 from support.broker import strict_json
@@ -50,6 +50,8 @@ def test_what_never_passes():
     assert judge(Found([SCREW], truncated=True), LABELS, ignoring).result == "detected"
     assert judge(Found([(0, 0, 2000, 1000, 0.9, 3)], located=False), LABELS, ignoring).result == "detected"
     assert judge(Found([], score=0.7, anomalous=True), None, ignoring) == Verdict("detected")
+    everywhere = Found([(0, 0, 2000, 1000, 0.9, 0)], heat=HeatMap((0, 0, 2000, 1000), 1, 1, b"\xff"))
+    assert judge(everywhere, None, ignoring).result == "detected"
     slanted = Shape([(0, 0), (10, 10), (10, 9)], 5)
     assert judge(Found([SCREW, (0, 0, 10, 10, 0.9, 0)], shapes=[None, slanted]), LABELS, ruled).labels == (
         "scratch",

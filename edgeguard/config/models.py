@@ -31,8 +31,18 @@ class PreprocessConfig(Table):
         None, description="OpenCV's linear filter, or one of Pillow's."
     )
 
+    @property
+    def _has_fractions(self) -> bool:
+        return any(0 < value < 1 for value in (*(self.mean or ()), *(self.std or ())))
+
+    @model_validator(mode="after")
+    def _one_scale(self) -> "PreprocessConfig":
+        if self._has_fractions and max((*(self.mean or ()), *(self.std or ()))) > 1:
+            raise ValueError("give `mean` and `std` both for levels from 0 to 255, or both for 0 to 1")
+        return self
+
     def spec(self) -> Preprocess:
-        scale = 255 if any(0 < value < 1 for value in (*(self.mean or ()), *(self.std or ()))) else 1
+        scale = 255 if self._has_fractions else 1
 
         def in_levels(values: list[float] | None) -> tuple[float, float, float] | None:
             return None if values is None else (values[0] * scale, values[1] * scale, values[2] * scale)

@@ -26,8 +26,7 @@ def label_of(class_id: int, labels: Sequence[str] | None) -> str:
 
 
 def judge(found: Found, labels: Sequence[str] | None, camera: ViewConfig) -> Verdict:
-    areas = camera.ignore if found.located else ()
-    ignored = frozenset(index for index, row in enumerate(found.rows) if areas and _centred_in(row, areas))
+    ignored = _ignored(found, camera) if camera.ignore and found.located else frozenset[int]()
     counts: Counter[str] = Counter()
     class_ids: dict[str, int] = {}
     for index, row in enumerate(found.rows):
@@ -61,6 +60,16 @@ def rule_problems(camera: ViewConfig, model: str, info: ModelInfo) -> Iterator[t
             yield ("rules", label), f'the model {model} has no label "{label}"; {_choices(info.labels)}'
     if camera.ignore and info.good_labels is not None:
         yield ("ignore",), f"{model} is a classifier, which does not say where a defect is; use `region`"
+
+
+def _ignored(found: Found, camera: ViewConfig) -> frozenset[int]:
+    # With a wrong or missing part, an anomaly map is high everywhere, and its centre means nothing.
+    largest = math.inf if found.heat is None else math.prod(camera.inspected_size) / 2
+    return frozenset(
+        index
+        for index, row in enumerate(found.rows)
+        if _centred_in(row, camera.ignore) and (row[2] - row[0]) * (row[3] - row[1]) <= largest
+    )
 
 
 def _centred_in(row: Row, areas: Sequence[Region]) -> bool:

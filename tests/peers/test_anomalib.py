@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from edgeguard.capture import kept_pictures
 from edgeguard.inference.detector import detect
 from edgeguard.inference.load import load_detector
 from edgeguard.modelspec import ModelSpec
@@ -56,4 +57,4 @@ def test_one_inspects_a_watched_folder_and_the_other_takes_over(device, tmp_path
     device.wait_event("model_switched", to="padim")
     # The tiles are grey, so any colour in a kept picture is the heat map.
     kept = wait_for(lambda: list(device.state_dir.rglob("*.jpg")), "a kept picture")
-    assert max(np.ptp(cv2.imread(str(path)), axis=2).max() for path in kept) > 40
+    assert max(np.ptp(kept_pictures.load(path), axis=2).max() for path in kept) > 40

@@ -26,6 +26,12 @@ def people(found, detector):
     ]
 
 
+def test_its_outputs_alone_show_that_it_is_no_sigmoid_detr(monkeypatch):
+    monkeypatch.setattr("edgeguard.inference.onnx_detector.metadata_labels", lambda _: None)
+    info = load_detector(ModelSpec("detr", exported(DETR), input_size=(320, 256))).info
+    assert (info.layout, info.labels, info.notes) == ("detr", None, ())
+
+
 def test_people_are_found_where_the_pipeline_finds_them():
     detector = load()
     assert (detector.info.layout, detector.info.input_size) == ("detr", (1066, 800))
