@@ -2,7 +2,9 @@
 
     python benchmarks/fleet.py --devices 100 1000
 
-Needs mosquitto, chromium and Playwright. The cost is the dashboard's own CPU time, with one page open.
+Each simulated line makes 5 parts a second. As a real line does, it sends counts with three days of hours in
+them every 2 s, metrics every 5 s, and a page of its ledger every minute. The cost is the dashboard's own CPU
+time, with one page open. Needs mosquitto, chromium and Playwright.
 """
 
 import argparse
@@ -71,13 +73,16 @@ def measure(page: Page, devices: int, for_s: float) -> str:
         dashboard = stack.enter_context(running(sys.executable, "-m", "edgeguard", "dashboard", *options))
         assert dashboard.stdout is not None
         page.goto(dashboard.stdout.readline())
-        page.wait_for_selector(f".counts :text-matches('\\\\b{devices} healthy')")
+        page.get_by_role("button", name=f"{devices} healthy", exact=True).wait_for(timeout=120_000)
         process = psutil.Process(dashboard.pid)
+        sent_before = fleet.messages_sent
         began_s, cpu_before_s = time.monotonic(), sum(process.cpu_times()[:2])
         delays_s = fault_delays_s(page, fleet, for_s)
         share = (sum(process.cpu_times()[:2]) - cpu_before_s) / (time.monotonic() - began_s)
+        messages_per_s = (fleet.messages_sent - sent_before) / (time.monotonic() - began_s)
         return (
-            f"{devices} simulated devices: {share:.1%} of a core, {process.memory_info().rss / 1e6:.0f} MB; "
+            f"{devices} simulated lines, {messages_per_s:.0f} messages a second: "
+            f"{share:.1%} of a core, {process.memory_info().rss / 1e6:.0f} MB; "
             f"{len(delays_s)} faults shown in a median of {statistics.median(delays_s):.2f} s, "
             f"the slowest in {max(delays_s):.2f} s"
         )

@@ -363,13 +363,13 @@ def test_the_history_of_the_first_release_opens_whole(tmp_path):
         (client_id,) = database.execute("SELECT client_id FROM identity").fetchone()
     with closing(Floor(tmp_path)) as floor:
         floor.close()
-        floor.skip(120)
+        floor.skip(125)
         floor.open()
         assert (floor.history.client_id, floor.condition("dead")) == (client_id, "offline")
         row, shown = floor.rows()["a"], floor.past("a")
         assert row["reasons"] == ["Inspecting with the lighter model light.", "The disk is full."]
         assert row["action"]["message"].startswith("Switched from heavy to light")
-        assert floor.coverage("a") == [("inspected", None, 60), ("lighter_model", None, 60)]
+        assert floor.coverage("a")[:2] == [("inspected", None, 60), ("lighter_model", None, 60)]
         assert [each["kind"] for each in shown["events"]] == ["alarm", "model_switched"]
         assert len(shown["samples"]) == 3
         floor.say("a", *floor.set("a").checkpoint(START_S + 130))

@@ -148,6 +148,33 @@ def test_only_the_buttons_that_apply_are_offered_and_a_hold_shows_how_it_ends(
     expect(buttons).to_have_count(0)
 
 
+def test_a_line_shows_its_yield_its_rejects_and_its_picture_quality_and_finds_a_part(page, fleet, broker):
+    commands, device = broker.listen("edgeguard/+/commands"), fleet.devices["sim-01"]
+    fleet.set_fault("sim-01", "idle")
+    device.records.make(time.time(), 2000, None)
+    counts = device.records.counts(time.time())
+    oldest = counts["rejects"][-1]
+    expect(row(page, "sim-01").locator(".failed b")).to_have_text(f"{counts['failed']:,}")
+    row(page, "sim-01").click()
+    expect(page.locator(".tiles .yield dd")).to_have_text(f"{counts['passed'] / counts['parts']:.1%}")
+    expect(page.locator(".bars.failed > *").nth(1)).to_have_text(f"{max(counts['labels'].values()):,}")
+    expect(page.locator(".card .picture")).to_have_count(8)
+    page.get_by_label("Part id").fill(oldest["part_id"])
+    page.get_by_role("button", name="Find").click()
+    expect(page.locator(".card")).to_have_count(1)
+    page.locator(".card").click()
+    expect(page.get_by_role("dialog")).to_contain_text(f"{oldest['labels'][0]} 0.91")
+    assert len(commands.messages("commands", record=oldest["id"])) == 1  # The dashboard kept the picture.
+    page.keyboard.press("Escape")
+    page.get_by_label("Part id").fill("no such part")
+    page.keyboard.press("Enter")
+    expect(page.locator(".parts")).to_contain_text("The device has no record of this part.")
+    fleet.set_fault("sim-01", "blurred")
+    expect(page.locator(".camera .outside")).to_contain_text("Sharpness")
+    page.get_by_role("button", name="Compare with the reference").click()
+    expect(page.locator(".cameras .picture")).to_have_count(2)
+
+
 def test_no_restart_makes_a_dead_line_healthy_or_hides_an_alarm(page, publish, broker, server, monkeypatch):
     monkeypatch.setattr(presence, "_SILENT_AFTER_AT_LEAST_S", 0.5)
     dead, slow, alarmed = (SimulatedDevice(name) for name in ("dead", "slow", "alarmed"))

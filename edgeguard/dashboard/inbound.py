@@ -6,6 +6,7 @@ These are looser than `reporting.messages` on purpose: a fleet runs several vers
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Annotated, Any, Literal
 
@@ -46,6 +47,10 @@ def _unix_s(ts: Any) -> Any:
         return ts
     moment = datetime.fromisoformat(ts.replace("Z", "+00:00"))
     return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+
+
+def _last_day(hours: Any) -> Any:
+    return hours[-24:] if isinstance(hours, list) else hours
 
 
 def _first(count: int) -> AfterValidator:
@@ -200,14 +205,24 @@ class Snapshot(BaseModel):
 
 
 class Totals(BaseModel):
+    shift_from_ts: UnixS
     parts: Count
     passed: Count
     failed: Count
     not_inspected: Count
 
 
-class Hour(Totals):
+@dataclass(slots=True)
+class Hour:
     from_ts: UnixS
+    parts: Count
+    passed: Count
+
+
+class Summary(Totals):
+    """What the list of lines shows of `counts`."""
+
+    hours: Annotated[list[Hour], BeforeValidator(_last_day)] = []
 
 
 class Reject(BaseModel):
@@ -220,13 +235,11 @@ class Reject(BaseModel):
     cameras: Names = []
 
 
-class Counts(Totals):
+class Counts(Summary):
     shift: Name | None = None
-    shift_from_ts: UnixS
     labels: dict[Name, Count] = {}
     reasons: dict[Name, Count] = {}
     rejects: Annotated[list[Reject], _first(8)] = []
-    hours: list[Hour] = []
 
 
 class PartFrame(BaseModel):

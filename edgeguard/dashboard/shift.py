@@ -2,16 +2,17 @@
 
 from collections import deque
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from edgeguard.dashboard.clock import DeviceClock, Now
-from edgeguard.dashboard.inbound import Counts, Part, Reject
+from edgeguard.dashboard.inbound import Counts, Part, Reject, Summary, Totals
 from edgeguard.dashboard.translation import reason_text
 
 _HOURS_SHOWN = 24
 _MINUTES_SHOWN = 60
 _FEWEST_HOURS_FOR_A_TREND = 3
 
+_Model = TypeVar("_Model", bound=Totals)
 Trend = list[tuple[float, float | None]]  # Times, and the share of the parts that passed.
 
 
@@ -28,85 +29,77 @@ def yield_share(passed: int, parts: int) -> float | None:
 
 
 class Shift:
-    """Counts are large and frequent, so a message is read only when it is shown, and once a minute."""
+    """Counts are large and frequent, so only the part that is needed is read, and only when it is needed."""
 
     def __init__(self) -> None:
         self.unreadable_messages = 0
-        self._unread: bytes | None = None
+        self._payload = b""
         self._came_unix_s = 0.0
-        self._counts: Counts | None = None
+        self._summary: dict[str, Any] | None = None
         self._minutes: deque[_Reading] = deque(maxlen=_MINUTES_SHOWN + 1)
 
     def hear(self, payload: bytes, now: Now, *, retained: bool) -> None:
-        self._unread, self._came_unix_s = payload or None, now.unix_s
-        if not payload:  # This is how a retained message is deleted.
-            self._counts = None
-        elif not retained and (not self._minutes or abs(now.unix_s - self._minutes[-1].unix_s) >= 60):
-            self._minutes.extend(self._latest_reading())
-
-    @property
-    def counts(self) -> Counts | None:
-        if self._unread is not None:
-            payload, self._unread, self._counts = self._unread, None, None
-            try:
-                self._counts = Counts.model_validate_json(payload)
-            except ValueError:
-                self.unreadable_messages += 1
-        return self._counts
+        """An empty payload is how a retained message is deleted."""
+        self._payload, self._came_unix_s, self._summary = payload, now.unix_s, None
+        is_due = not self._minutes or abs(now.unix_s - self._minutes[-1].unix_s) >= 60
+        if is_due and not retained and (totals := self._read(Totals)):
+            self._minutes.append(self._reading(totals))
 
     def summary(self, clock: DeviceClock, now: Now) -> dict[str, Any] | None:
-        if (counts := self.counts) is None:
-            return None
-        hours = self._by_hour(counts, clock, now)
-        is_by_hour = len(hours) >= _FEWEST_HOURS_FOR_A_TREND
-        return {
-            "parts": counts.parts,
-            "passed": counts.passed,
-            "failed": counts.failed,
-            "not_inspected": counts.not_inspected,
-            "yield": yield_share(counts.passed, counts.parts),
-            "trend": hours if is_by_hour else self._by_minute(now),
-        }
+        if self._summary is None and (counts := self._read(Summary)):
+            hours = _by_hour(counts, clock, now)
+            trend = hours if len(hours) >= _FEWEST_HOURS_FOR_A_TREND else self._by_minute(counts, now)
+            self._summary = _totals(counts) | {"trend": trend}
+        return self._summary
 
     def detail(self, clock: DeviceClock, now: Now) -> dict[str, Any] | None:
-        summary, counts = self.summary(clock, now), self.counts
-        if summary is None or counts is None:
+        if (counts := self._read(Counts)) is None:
             return None
-        return summary | {
+        return _totals(counts) | {
             "name": counts.shift,
             "since_s": counts.shift_from_ts + clock.correction_s,
-            "by_hour": self._by_hour(counts, clock, now),
-            "by_minute": self._by_minute(now),
+            "by_hour": _by_hour(counts, clock, now),
+            "by_minute": self._by_minute(counts, now),
             "by_label": _largest_first(counts.labels),
             "by_reason": [(reason_text(reason), parts) for reason, parts in _largest_first(counts.reasons)],
             "rejects": [shown_part(each, clock.correction_s) for each in counts.rejects],
         }
 
-    def _latest_reading(self) -> list[_Reading]:
-        counts = self.counts
-        return (
-            [_Reading(self._came_unix_s, counts.shift_from_ts, counts.parts, counts.passed)] if counts else []
-        )
+    def _read(self, model: type[_Model]) -> _Model | None:
+        try:
+            return model.model_validate_json(self._payload) if self._payload else None
+        except ValueError:
+            self._payload, self._summary = b"", None
+            self.unreadable_messages += 1
+            return None
 
-    @staticmethod
-    def _by_hour(counts: Counts, clock: DeviceClock, now: Now) -> Trend:
-        correction_s = clock.correction_s
-        return [
-            (each.from_ts + correction_s, _rounded(yield_share(each.passed, each.parts)))
-            for each in counts.hours[-_HOURS_SHOWN:]
-            if 0 <= now.unix_s - each.from_ts - correction_s < _HOURS_SHOWN * 3600
-        ]
+    def _reading(self, totals: Totals) -> _Reading:
+        return _Reading(self._came_unix_s, totals.shift_from_ts, totals.parts, totals.passed)
 
-    def _by_minute(self, now: Now) -> Trend:
+    def _by_minute(self, latest: Totals, now: Now) -> Trend:
         readings = list(self._minutes)
         if readings and self._came_unix_s > readings[-1].unix_s:
             # The minute that is not over joins the one before, since a few parts would make a wild figure.
-            readings = (readings[:-1] or readings) + self._latest_reading()
+            readings = [*(readings[:-1] or readings), self._reading(latest)]
         return [
             (round(new.unix_s), _rounded(yield_share(new.passed - old.passed, new.parts - old.parts)))
             for old, new in pairwise(readings)
             if old.shift_from_s == new.shift_from_s and now.unix_s - old.unix_s <= (_MINUTES_SHOWN + 2) * 60
         ]
+
+
+def _totals(totals: Totals) -> dict[str, Any]:
+    counted = {"passed": totals.passed, "failed": totals.failed, "not_inspected": totals.not_inspected}
+    return counted | {"yield": yield_share(totals.passed, totals.parts)}
+
+
+def _by_hour(counts: Summary, clock: DeviceClock, now: Now) -> Trend:
+    correction_s = clock.correction_s
+    return [
+        (round(each.from_ts + correction_s), _rounded(yield_share(each.passed, each.parts)))
+        for each in counts.hours
+        if 0 <= now.unix_s - each.from_ts - correction_s < _HOURS_SHOWN * 3600
+    ]
 
 
 def shown_part(part: Reject, correction_s: float) -> dict[str, Any]:

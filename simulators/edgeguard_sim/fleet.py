@@ -47,6 +47,7 @@ class SimulatedFleet:
             device.metrics_every_s = metrics_every_s
         self._prefix, self._every_s, self._troubled = prefix, metrics_every_s, round(troubled_share * devices)
         self._random = random.Random(seed)
+        self.messages_sent = 0
         self._lock, self._stopping = threading.RLock(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="simulated-fleet", daemon=True)
         self._client = Client(CallbackAPIVersion.VERSION2)
@@ -128,6 +129,7 @@ class SimulatedFleet:
             if self._client.is_connected():
                 full_topic, qos = f"{self._prefix}/{payload['device']}/{topic}", int(topic != "metrics")
                 self._client.publish(full_topic, json.dumps(payload), qos, retain=topic in _RETAINED)
+                self.messages_sent += 1
 
     def _on_connect(self, client: Client, *_: Any) -> None:
         client.subscribe([(f"{self._prefix}/+/{topic}", 1) for topic in ("commands", "ledger_requests")])
