@@ -3,7 +3,7 @@
     python benchmarks/fleet.py --devices 100 1000
 
 Each simulated line makes 5 parts a second. As a real line does, it sends counts with three days of hours in
-them every 2 s, metrics every 5 s, and a page of its ledger every minute. The cost is the dashboard's own CPU
+them and metrics every 5 s each, and a page of its ledger every minute. The cost is the dashboard's own CPU
 time, with one page open. Needs mosquitto, chromium and Playwright.
 """
 

@@ -70,8 +70,7 @@ class Device:
         connected: bool,
     ) -> None:
         self.name, self.known = name, known
-        self.presence = Presence(known.absence, now, connected=connected)
-        self.presence.step_s = known.step_s
+        self.presence = Presence(known.absence, known.step_s, now, connected=connected)
         self.readings, self.shift, self.ledger = Readings(name, now, keep), Shift(), LedgerCopy(place)
         self.metrics: Metrics | None = None
         self.metrics_s = self.status_s = self.any_message_s = now.monotonic_s
@@ -88,7 +87,8 @@ class Device:
             return
         self._note_changes(before, status, now, retained=retained)
         known.status, known.clock.is_synced = status, status.clock_synced
-        known.step_s = self.presence.step_s = status.metrics_every_s or known.step_s
+        known.step_s = status.metrics_every_s or known.step_s
+        self.presence.expect_every(known.step_s)
         # A device whose loop is stuck may still reconnect, and repeat its last status.
         is_repeat = status == before and self.presence.silent_since_s(now) is not None
         if not retained and not is_repeat:
@@ -101,7 +101,8 @@ class Device:
         known, step_s = self.known, self.known.step_s
         self.metrics, self.metrics_s = metrics, now.monotonic_s
         if known.status is None or known.status.metrics_every_s is None:
-            known.step_s = self.presence.step_s = metrics.window_s or 1.0
+            known.step_s = metrics.window_s or 1.0
+            self.presence.expect_every(known.step_s)
         known.clock.compare(metrics, now)
         self.readings.hear_metrics(metrics, known.status, now, self.presence.silent_after_s)
         return self.presence.hear(now) or known.step_s != step_s
@@ -140,7 +141,7 @@ class Device:
             return "silent", silent_since_s
         if status.state == "not_inspecting":
             return "not_inspecting", since_s
-        alarms = self.alarms(now)
+        alarms = self.alarms(now) if status.alarms or known.alarm else []
         if critical := [each.since_ts for each in alarms if each.severity == "critical"]:
             return "alarm", _latest(critical)
         if status.state == "degraded":

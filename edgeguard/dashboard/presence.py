@@ -26,19 +26,19 @@ class Absence(BaseModel):
 
 
 class Presence:
-    def __init__(self, absence: Absence, now: Now, *, connected: bool) -> None:
+    def __init__(self, absence: Absence, step_s: float, now: Now, *, connected: bool) -> None:
         self.absence = absence
         self.is_heard = False  # Since the dashboard last connected.
-        self.step_s = 0.0
+        self.expect_every(step_s)
         self._last_unix_s = now.unix_s
         self._expected_from_s = now.monotonic_s if connected else math.inf
         self._will_came_s = self._will_counts_from_s = self._reconnected_s = -math.inf
         self._has_lost_broker = False
 
-    @property
-    def silent_after_s(self) -> float:
-        step_s = min(self.step_s or _ASSUMED_STEP_S, _LONGEST_STEP_S)
-        return max(_SILENT_AFTER_AT_LEAST_S, _MISSED_METRICS * step_s)
+    def expect_every(self, step_s: float) -> None:
+        """0 means that it is not known how often the device sends metrics."""
+        step_s = min(step_s or _ASSUMED_STEP_S, _LONGEST_STEP_S)
+        self.silent_after_s = max(_SILENT_AFTER_AT_LEAST_S, _MISSED_METRICS * step_s)
 
     def is_lost(self, now: Now) -> bool:
         return self.absence.has_will and now.monotonic_s >= self._will_counts_from_s

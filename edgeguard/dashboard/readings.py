@@ -5,6 +5,7 @@ import struct
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from edgeguard.dashboard import estimate
 from edgeguard.dashboard.clock import Now
@@ -21,6 +22,7 @@ SERIES: dict[str, Callable[[float, float], float]] = {
     "rss_bytes": max,
     "gpu_percent": max,
 }
+_SERIES_OF = attrgetter(*SERIES)
 RECENT_S = 900
 _PACKED_SAMPLE = struct.Struct(f"<d{len(SERIES)}f")  # It takes a fifth of a tuple's memory.
 _SHORTEST_STEP_S = 0.5
@@ -88,7 +90,7 @@ class Readings:
             self.minute = Minute(self.minute.device, now.unix_s)
 
     def _add_sample(self, metrics: Metrics, now: Now) -> None:
-        values: Sample = [getattr(metrics, name) for name in SERIES]
+        values: Sample = list(_SERIES_OF(metrics))
         self._recent.append(_PACKED_SAMPLE.pack(now.unix_s, *(math.nan if v is None else v for v in values)))
         while abs(now.unix_s - _PACKED_SAMPLE.unpack(self._recent[0])[0]) > RECENT_S:
             self._recent.popleft()

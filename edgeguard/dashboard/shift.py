@@ -10,6 +10,7 @@ from edgeguard.dashboard.translation import reason_text
 
 _HOURS_SHOWN = 24
 _MINUTES_SHOWN = 60
+_TREND_EVERY_S = 30.0
 _FEWEST_HOURS_FOR_A_TREND = 3
 
 _Model = TypeVar("_Model", bound=Totals)
@@ -36,6 +37,8 @@ class Shift:
         self._payload = b""
         self._came_unix_s = 0.0
         self._summary: dict[str, Any] | None = None
+        self._trend: list[int] = []
+        self._trend_due_s = 0.0
         self._minutes: deque[_Reading] = deque(maxlen=_MINUTES_SHOWN + 1)
 
     def hear(self, payload: bytes, now: Now, *, retained: bool) -> None:
@@ -46,10 +49,16 @@ class Shift:
             self._minutes.append(self._reading(totals))
 
     def summary(self, clock: DeviceClock, now: Now) -> dict[str, Any] | None:
-        if self._summary is None and (counts := self._read(Summary)):
+        """Its `trend` is the yield in thousandths, oldest first, for a small line with no axes."""
+        if self._summary is not None:
+            return self._summary
+        if now.monotonic_s >= self._trend_due_s and (counts := self._read(Summary)):
             hours = _by_hour(counts, clock, now)
             trend = hours if len(hours) >= _FEWEST_HOURS_FOR_A_TREND else self._by_minute(counts, now)
-            self._summary = _totals(counts) | {"trend": trend}
+            self._trend = [int(share * 1000) for _, share in trend if share is not None]
+            self._trend_due_s = now.monotonic_s + _TREND_EVERY_S
+        if totals := self._read(Totals):
+            self._summary = _totals(totals) | {"trend": self._trend}
         return self._summary
 
     def detail(self, clock: DeviceClock, now: Now) -> dict[str, Any] | None:

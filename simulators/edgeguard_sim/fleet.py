@@ -23,8 +23,8 @@ from edgeguard_sim.fleet_device import Fault, Message, SimulatedDevice
 
 _AT_RANDOM: tuple[Fault, ...] = ("slow", "leak", "camera_lost", "idle", "blurred", "offline", "alarm")
 _RETAINED = ("status", "counts")
-# As often as a real device sends them.
-_COUNTS_EVERY_S, _LEDGER_EVERY_S = 2.0, 60.0
+# As often as a real device sends them, unless the metrics are to come more often.
+_COUNTS_EVERY_S, _LEDGER_EVERY_S = 5.0, 60.0
 _HEAL_EVERY_S = 30.0
 
 
@@ -88,7 +88,11 @@ class SimulatedFleet:
 
     def _run(self) -> None:
         """Spreads the devices' turns evenly, as those of devices that started at different times are."""
-        every_s = {"metrics": self._every_s, "counts": _COUNTS_EVERY_S, "ledger": _LEDGER_EVERY_S}
+        every_s = {
+            "metrics": self._every_s,
+            "counts": min(self._every_s, _COUNTS_EVERY_S),
+            "ledger": _LEDGER_EVERY_S,
+        }
         began_s = time.monotonic()
         turns = [
             (began_s + step_s * number / len(self.devices), job, name)

@@ -5,7 +5,7 @@ import { moment } from "./format.js";
 import { lineView } from "./line.js";
 import { _, whyNot } from "./words.js";
 
-const REFRESH_MS = 400;
+const REFRESH_MS = 500;
 const [main, banners, pulse] = ["main", "#banners", "#pulse"].map((each) => document.querySelector(each));
 let leaving = new AbortController();
 let lastLiveS = null;

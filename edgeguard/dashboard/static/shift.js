@@ -11,12 +11,12 @@ const FEWEST_HOURS_FOR_A_TREND = 3;
 const MOST_BARS = 8;
 
 /** Yields are near 100%, so the scale ends there and begins at a round figure below the lowest. */
-const floorOf = (trend) => [0.9, 0.8, 0.6].find((floor) => trend.every(([, share]) => share === null || share >= floor)) ?? 0;
+const floorOf = (shares) => [0.9, 0.8, 0.6].find((floor) => shares.every((share) => share === null || share >= floor)) ?? 0;
 
-export function sparkline(trend) {
-  const known = trend.filter(([, share]) => share !== null);
-  const [floor, firstS, lastS] = [floorOf(trend), known[0]?.[0], known.at(-1)?.[0]];
-  const points = known.length < 2 ? [] : known.map(([atS, share]) => [((atS - firstS) / (lastS - firstS)) * 100, 2 + ((1 - share) / (1 - floor)) * 20]);
+export function sparkline(thousandths) {
+  const shares = thousandths.map((each) => each / 1000);
+  const floor = floorOf(shares);
+  const points = shares.length < 2 ? [] : shares.map((share, index) => [(index / (shares.length - 1)) * 100, 2 + ((1 - share) / (1 - floor)) * 20]);
   const line = svg("polyline", { points: points.flat().map((each) => each.toFixed(1)).join(" ") });
   return svg("svg", { class: "spark", viewBox: "0 0 100 24", preserveAspectRatio: "none", "aria-hidden": "true" }, line);
 }
@@ -57,11 +57,12 @@ export function shiftPanel() {
       const step = chosenStep ?? (shift.by_hour.length >= FEWEST_HOURS_FOR_A_TREND ? "by_hour" : "by_minute");
       show(steps, Object.entries(STEPS).map(([each, { name }]) => html("button", { "aria-pressed": String(each === step), onclick: () => (chosenStep = each) }, name)));
       const points = shift[step];
+      const floor = floorOf(points.map(([, share]) => share));
       plot.show({
         title: _("Yield over time"),
         lines: [{ style: "main", name: _("Yield"), points }],
         format: percent,
-        ticks: [0, 0.5, 1].map((share) => 1 - (1 - share) * (1 - floorOf(points))),
+        ticks: [0, 0.5, 1].map((share) => 1 - (1 - share) * (1 - floor)),
         sinceS: Math.min(points[0]?.[0] ?? Infinity, nowS - 120),
         untilS: nowS,
         joins: (fromS, toS) => toS - fromS <= STEPS[step].longestGapS,
