@@ -76,7 +76,7 @@ def timed(device, *arguments):
     )
 
 
-def written_bytes_a_part(state_dir, first, rate, seconds):
+def written_bytes_a_part(state_dir, first, rate, seconds, id_of):
     """The real writer, at the real rate, on top of the full database."""
     settings = Settings(StationConfig(parts_by="name", keep_records="1TB"), RUN, has_broker=False)
     keeper = Keeper(state_dir, settings, report=print, on_counts=lambda _: None, on_outgoing=lambda: None)
@@ -84,7 +84,7 @@ def written_bytes_a_part(state_dir, first, rate, seconds):
     os.sync()
     before, count = psutil.Process().io_counters().write_bytes, int(rate * seconds)
     for number in range(first, first + count):
-        keeper.add(record(number, time.time(), part_id(number), CLEAR if number % _FAIL_EVERY else SCRATCH))
+        keeper.add(record(number, time.time(), id_of(number), CLEAR if number % _FAIL_EVERY else SCRATCH))
         time.sleep(1 / rate)
     keeper.close(30)
     return (psutil.Process().io_counters().write_bytes - before) / count
@@ -113,14 +113,20 @@ def measure(folder, count, arguments):
     start_mb, find_mb, yield_mb = (max(each[1] for each in runs) for runs in (start_ups, finds, yields))
     with closing(open_for_writing(device.state_dir)) as database:
         assert records.last_position(database) == count
-    written = written_bytes_a_part(device.state_dir, count, arguments.rate, arguments.write_for)
+    scattered, in_order = (
+        written_bytes_a_part(device.state_dir, count, arguments.rate, arguments.write_for, id_of)
+        for id_of in (part_id, "TN{:09d}".format)
+    )
     print(f"{count:,} simulated records of two cameras, at {arguments.rate:g} a second, in the page cache:")
     print(f"  start-up {start_s:.3f} s, {start_mb:.0f} MB")
     print(f"  finding a part: {find_s - start_s:+.3f} s beyond start-up, {find_mb:.0f} MB")
     print(
         f"  a shift's yield ({yields[0][2][0]['parts']:,} parts): {yield_s:.3f} s in all, {yield_mb:.0f} MB"
     )
-    print(f"  for each part: {stored_bytes:.0f} bytes stored, {written:.0f} bytes written", flush=True)
+    print(f"  for each part: {stored_bytes:.0f} bytes stored")
+    print(
+        f"  bytes written: {in_order:.0f} with ids in order, {scattered:.0f} with scattered ids", flush=True
+    )
 
 
 def main():
@@ -128,7 +134,7 @@ def main():
     parser.add_argument("--records", type=int, nargs="+", default=[1_000_000, 10_000_000])
     parser.add_argument("--rate", type=float, default=20, help="parts a second; default: 20")
     parser.add_argument("--tries", type=int, default=7)
-    parser.add_argument("--write-for", type=float, default=30, help="seconds; default: 30")
+    parser.add_argument("--write-for", type=float, default=20, help="seconds; default: 20")
     arguments = parser.parse_args()
     for count in arguments.records:
         with tempfile.TemporaryDirectory(prefix="records-") as folder:

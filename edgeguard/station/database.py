@@ -13,6 +13,7 @@ FILE_NAME = "parts.db"
 FORMAT_VERSION = 1
 
 _SCHEMA = f"""
+PRAGMA page_size = 1024;           -- each write rewrites whole pages, so small ones wear flash less
 PRAGMA auto_vacuum = INCREMENTAL;
 BEGIN;
 CREATE TABLE parts (
@@ -82,7 +83,7 @@ def open_for_writing(state_dir: Path) -> sqlite3.Connection:
         _check_version(database, path)
         database.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512;"
-            "PRAGMA wal_autocheckpoint = 250; PRAGMA journal_size_limit = 1100000"
+            "PRAGMA wal_autocheckpoint = 1000; PRAGMA journal_size_limit = 1100000"
         )
     except BaseException:
         database.close()

@@ -82,7 +82,7 @@ def make_room(database: sqlite3.Connection, limit_bytes: int) -> range:
         for name in ("page_count", "freelist_count", "page_size")
     )
     if free_pages > 1000 and pages * page_bytes > limit_bytes:  # the limit was lowered
-        database.execute("PRAGMA incremental_vacuum(1000)").fetchall()
+        database.execute("PRAGMA incremental_vacuum(4000)").fetchall()
     used_bytes = (pages - free_pages) * page_bytes
     if used_bytes <= limit_bytes:
         return range(0)
