@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from sides import footprint, healing, speed
+from sides import footprint, healing, sight, speed
 from sides.rig import Rig
 
 ROWS = {
@@ -19,6 +19,9 @@ ROWS = {
     "saturated": speed.saturated,
     "memory": footprint.memory,
     "supervisor": footprint.supervisor,
+    "station": footprint.supervisor_with_station,
+    "stream": speed.whole_tree,
+    "picture": sight.picture_check,
     "cameras": speed.ten_cameras,
 }
 

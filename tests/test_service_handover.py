@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from importlib.resources import files
 
 import psutil
 import pytest
@@ -195,3 +196,26 @@ def test_recoveries_leak_nothing(device):
         lambda: f"{before}: {held()}",
     )
     assert supervisor.memory_info().rss - rss_before < 2 * 2**20
+
+
+def test_the_spare_process_becomes_the_next_worker_and_its_own_death_is_not_held_against_the_model(device):
+    def spare():
+        workers = [each for each in device.children() if "edgeguard.inference.worker" in each.cmdline()]
+        return [each for each in workers if each.pid != device.status()["worker_pid"]]
+
+    model = {"name": "onnx", "path": str(files("edgeguard_models") / "wafer_light.onnx")}
+    pid = device.start(models=[model, device.faulty("light")]).wait_status(inspecting=True)["worker_pid"]
+    (first,) = wait_for(spare)
+    os.kill(pid, signal.SIGKILL)
+    device.wait_status(inspecting=True, worker_pid=first.pid)
+
+    (second,) = wait_for(spare)
+    supervisor = psutil.Process(device.process.pid)
+    supervisor.suspend()  # It then hears of the worker's end while the spare's is still unread.
+    for process in (first, second):
+        process.kill()
+    supervisor.resume()
+
+    device.wait_event("worker_restarted", nth=2)
+    device.wait_results(3, model="onnx")
+    assert not device.events("model_switched")

@@ -8,7 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 from sides.plain_peers import Break, Monit, StopThenStart
-from sides.rig import FPS, Row, inspected, medians, pause, unix_s
+from sides.rig import FPS, Row, inspected, medians, pause, spare_of, unix_s
 from support.waiting import wait_for
 
 _HANDOVERS_A_RUN = 10
@@ -82,23 +82,28 @@ def kill_without_standby(rig):
         with closing(StopThenStart(rig)) as script:
             return script.start()
 
-    ours, theirs = rig.in_turns(7, _fault(rig, signal.SIGKILL, standby=False), cold_start)
+    spares_mib = []
+    ours, theirs = rig.in_turns(
+        7, _fault(rig, signal.SIGKILL, standby=False, spares_mib=spares_mib), cold_start
+    )
     ratio = medians(ours).gap_ms / median(theirs)
     return Row(
         "The gap after SIGKILL, without standby",
-        "≤ 1.2×",
-        f"{ratio:.2f}×: {_describe(ours)}",
+        "≤ 0.7×, for at most 50 MiB",
+        f"{ratio:.2f}×: {_describe(ours)}; the spare's own memory is {median(spares_mib):.0f} MiB",
         f"the plain script's cold start {median(theirs):.0f} ms",
-        ratio <= 1.2,
+        ratio <= 0.7 and median(spares_mib) <= 50,
     )
 
 
-def _fault(rig, number, *, standby):
+def _fault(rig, number, *, standby, spares_mib=None):
     """A new service each time, since a repeated crash is answered with back-off."""
 
     def edgeguard():
         with rig.edgeguard(rig.half_load_model, inference={"standby": standby}) as device:
             wait_for(lambda: not standby or device.status()["standby_pid"], "the standby")
+            if not standby:
+                spares_mib.append(spare_of(device).memory_full_info().uss / 2**20)
             pid = device.status()["worker_pid"]
             pause()
             seen = len(device.results) - 2

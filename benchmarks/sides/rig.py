@@ -9,18 +9,22 @@ import tempfile
 import time
 from contextlib import closing, contextmanager
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
+from edgeguard.capture.quality.learning import learn
+from edgeguard.capture.quality.measuring import thumbnail
+from edgeguard.pinning.lock import Lock, with_reference
 from edgeguard_sim.wafer import DEFECT_RATE, Wafer
 from peers.exports import CACHE, ROOT
 from support.device import Device
 from support.onnx_models import near_empty_yolov8
 from support.rtsp import H264, RtspServer, ffmpeg
+from support.waiting import wait_for
 
 FPS = 30
 WIDTH, HEIGHT = 1280, 720
@@ -80,9 +84,30 @@ def ultralytics(*arguments):
             process.kill()
 
 
+@cache
+def _reference(size):
+    wafer, region = Wafer(0, *size, DEFECT_RATE), (0, 0, *size)
+    return learn([thumbnail(wafer.picture(index), region) for index in range(50)], size, region, "live")
+
+
+def spare_of(device):
+    """The spare process, once it has finished its imports."""
+
+    def idle_spare():
+        others = [device.status()["worker_pid"], *(each.pid for each in device.capture_processes())]
+        spares = [
+            each
+            for each in device.children()
+            if each.pid not in others and "edgeguard.inference.worker" in each.cmdline()
+        ]
+        return spares and spares[0].cpu_percent(0.3) == 0 and spares[0]
+
+    return wait_for(idle_spare, "the spare process")
+
+
 class Rig:
     def __init__(self, folder, *, quick):
-        self._folder, self._quick = folder, quick
+        self._folder, self.quick = folder, quick
         # As pip does for an installed package. With PYTHONDONTWRITEBYTECODE, each worker would compile anew.
         compileall.compile_dir(ROOT / "edgeguard", quiet=1)
 
@@ -92,7 +117,7 @@ class Rig:
     def in_turns(self, repeats, *sides):
         """Each side's figures. The order is reversed every round, so that no side always goes first."""
         figures = [[] for _ in sides]
-        for repeat in range(1 if self._quick else repeats):
+        for repeat in range(1 if self.quick else repeats):
             for index, side in list(enumerate(sides))[:: -1 if repeat % 2 else 1]:
                 figures[index].append(side())
                 print(f"  {side.__name__}: {figures[index][-1]}", file=sys.stderr, flush=True)
@@ -100,19 +125,28 @@ class Rig:
 
     @contextmanager
     def edgeguard(self, model, cameras=None, inference=None, **tables):
-        """A service with default settings that has been inspecting for a moment."""
+        """A service with picture checks and default settings, which has been inspecting for a moment."""
+        cameras = cameras or {"top": self.sensor()}
         with closing(Device(self.new_folder())) as device:
-            device.start(
-                env=environment(),
-                cameras=cameras or {"top": self.sensor()},
+            device.configure(
+                cameras=cameras,
                 models=[{"name": "model", **model, "path": str(model["path"])}],
                 inference={"max_frame_age": "500ms", **(inference or {})},  # a test's device waits longer
                 **tables,
             )
-            device.wait_results(15, model="model")
+            device.path.with_suffix(".lock").write_text(self._lock_for(cameras))
+            device.start(env=environment()).wait_results(15, model="model")
+            assert all(each["picture"] for each in device.status()["metrics"]["cameras"].values())
             yield device
             device.stop()
             device.assert_every_frame_has_one_result_in_order()
+
+    def _lock_for(self, cameras):
+        """It holds only the cameras' picture references."""
+        sizes = {name: (camera["width"], camera["height"]) for name, camera in cameras.items()}
+        return Lock(
+            version=2, cameras={name: with_reference({}, _reference(size)) for name, size in sizes.items()}
+        ).text()
 
     def sensor(self, fps=FPS, phase=0.0):
         return {
@@ -124,11 +158,11 @@ class Rig:
         }
 
     @contextmanager
-    def rtsp_camera(self):
+    def rtsp_camera(self, width=WIDTH, height=HEIGHT):
         with closing(RtspServer(self.new_folder())) as server:
-            url = server.publish(self._clip)
+            url = server.publish(self._clip(width, height))
             time.sleep(1)  # the peers do not try again if the stream is not there yet
-            yield {"source": url, "width": WIDTH, "height": HEIGHT}
+            yield {"source": url, "width": width, "height": height}
 
     def export(self, name):
         if not (path := CACHE / f"{name}.onnx").exists():
@@ -158,11 +192,13 @@ class Rig:
         np.save(path, [wafer.picture(index).copy() for index in range(_PICTURES)])
         return path
 
-    @cached_property
-    def _clip(self):
-        raw, clip = self._folder / "pictures.bgr", self._folder / "clip.mp4"
-        np.load(self.pictures_file).tofile(raw)
-        source = ["-f", "rawvideo", "-pix_fmt", "bgr24", "-s", f"{WIDTH}x{HEIGHT}", "-r", FPS]
+    def _clip(self, width, height):
+        raw, clip = self._folder / "pictures.bgr", self._folder / f"clip-{height}.mp4"
+        if clip.exists():
+            return clip
+        wafer = Wafer(0, width, height, DEFECT_RATE)
+        np.stack([wafer.picture(index).copy() for index in range(_PICTURES)]).tofile(raw)
+        source = ["-f", "rawvideo", "-pix_fmt", "bgr24", "-s", f"{width}x{height}", "-r", FPS]
         # An IP camera's usual rate.
         ffmpeg(
             "-stream_loop",

@@ -2,13 +2,26 @@
 
 import subprocess
 import sys
+from contextlib import closing
 from itertools import islice
 from statistics import median
 from typing import NamedTuple
 
 import psutil
 
-from sides.rig import FPS, Row, cpu_s, environment, inspected, medians, results_over, ultralytics, unix_s
+from sides.rig import (
+    FPS,
+    Row,
+    cpu_s,
+    environment,
+    inspected,
+    medians,
+    results_over,
+    spare_of,
+    ultralytics,
+    unix_s,
+)
+from support.broker import Broker
 
 _TIMED_FRAMES = 90
 _SATURATED_S = 5
@@ -25,6 +38,7 @@ class Timed(NamedTuple):
 def overhead(rig):
     def edgeguard():
         with rig.edgeguard(rig.near_empty_model) as device:
+            spare_of(device)
             results = device.wait_results(_TIMED_FRAMES, model="model")
         return medians(
             [Timed(each["latency_ms"], len(each["detections"]), each["age_ms"]) for each in results]
@@ -40,10 +54,10 @@ def overhead(rig):
     ratio = ours.latency_ms / theirs.latency_ms
     return Row(
         "Time a frame outside the network",
-        "≤ 0.4×",
+        "≤ 0.35×",
         f"{ratio:.2f}×: {ours.latency_ms:.2f} ms ({ours.age_ms:.2f} ms from capture to result)",
         f"Ultralytics `predict` {theirs.latency_ms:.2f} ms",
-        ratio <= 0.4,
+        ratio <= 0.35,
     )
 
 
@@ -52,6 +66,7 @@ def saturated(rig):
 
     def edgeguard():
         with rig.edgeguard({"path": model}, {"top": camera}) as device:
+            spare_of(device)
             results = results_over(device, _SATURATED_S)
         done = inspected(results)
         assert len(done) < len(results), "this machine keeps up with the stream, so it is not saturated"
@@ -87,12 +102,52 @@ def saturated(rig):
     )
 
 
+def whole_tree(rig):
+    def edgeguard():
+        with rig.edgeguard(rig.near_empty_model, {"top": camera}, mqtt={"url": broker.url}) as device:
+            spare_of(device)
+            tree = [psutil.Process(device.process.pid), *device.children()]
+            before_s = cpu_s(tree)
+            results = results_over(device, _COUNTED_S)
+            return (cpu_s(tree) - before_s) * 1000 / len(inspected(results))
+
+    def decoding():
+        command = [sys.executable, "-m", "sides.decode_only", camera["source"]]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment()) as process:
+            cpu_ms = _cpu_ms_a_line(process)
+            process.kill()
+            return cpu_ms
+
+    def predict():
+        with ultralytics("stream", rig.near_empty_model["path"], camera["source"]) as process:
+            return _cpu_ms_a_line(process)
+
+    with rig.rtsp_camera(1920, 1080) as camera, closing(Broker(rig.new_folder()).start()) as broker:
+        ours, decoder, theirs = map(median, rig.in_turns(3, edgeguard, decoding, predict))
+    return Row(
+        "CPU time a frame for the whole tree, from 1080p H.264 over RTSP",
+        "≤ 2.2× decoding",
+        f"{ours / decoder:.2f}×: {ours:.1f} ms ({ours / theirs:.2f}× Ultralytics)",
+        f"decoding alone {decoder:.1f} ms; Ultralytics {theirs:.1f} ms",
+        ours / decoder <= 2.2,
+    )
+
+
+def _cpu_ms_a_line(process):
+    """For a peer that prints a line for each frame."""
+    assert len(list(islice(process.stdout, FPS))) == FPS
+    before_s = cpu_s([peer := psutil.Process(process.pid)])
+    frames = len(list(islice(process.stdout, FPS * _COUNTED_S)))
+    return (cpu_s([peer]) - before_s) * 1000 / frames
+
+
 def ten_cameras(rig):
     def cpu_ms_a_frame(count):
         cameras = {f"cam{index}": rig.sensor(_TOTAL_FPS / count, index / count) for index in range(count)}
         with rig.edgeguard(rig.near_empty_model, cameras) as device:
             for name in cameras:
                 device.wait_results(camera=name, model="model")
+            spare_of(device)
             tree = [psutil.Process(device.process.pid), *device.children()]
             before_s = cpu_s(tree)
             results = results_over(device, _COUNTED_S)

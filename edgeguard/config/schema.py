@@ -69,6 +69,10 @@ class InferenceConfig(Table):
         "500ms", "A frame older than this when its turn comes is missed.", alias="max_frame_age"
     )
     standby: bool = Field(False, description="Keep a warm spare worker. It costs a second worker's memory.")
+    spare_process: bool = Field(
+        True,
+        description="Without a standby, keep a process ready that holds no model. It shortens a restart.",
+    )
     threads: int | None = Field(None, ge=1, le=256, description="CPU threads for one inference.")
     ring_limit_bytes: Bytes = default(
         "256MiB", "The most shared memory for one camera's waiting frames.", alias="ring_limit"

@@ -14,8 +14,8 @@ from edgeguard.ipc.worker_messages import LoadModel
 from edgeguard.readings import Reading
 from edgeguard.supervisor.cameras.journal import Journal
 from edgeguard.supervisor.cameras.link import CameraLink
-from edgeguard.supervisor.child import Child
 from edgeguard.supervisor.frames.accounts import Accounts
+from edgeguard.supervisor.spare import Spare, WorkerProcess
 from edgeguard.supervisor.workers.worker import Worker
 from edgeguard.telemetry.process import available_memory_bytes, with_worker
 
@@ -28,18 +28,19 @@ class LocalHost:
     available_memory_bytes = staticmethod(available_memory_bytes)
     make_ring = staticmethod(Ring.with_slots)
 
+    def __init__(self) -> None:
+        self.spare = Spare()
+
     def call_later(self, delay_s: float, call: Callable[[], None]) -> None:
         asyncio.get_running_loop().call_later(delay_s, call)
 
     def start_worker(
         self, order: LoadModel, on_message: Callable[[object], None], on_exit: Callable[[str], None]
-    ) -> Child:
-        shared_fds = [ring.fd for ring in order.rings]
-        child = Child(
-            f"worker {order.spec.name}", "edgeguard.inference.worker", shared_fds, on_message, on_exit
-        )
-        child.send(order)
-        return child
+    ) -> WorkerProcess:
+        spare = self.spare.take(order)
+        process = spare or WorkerProcess(order.rings)
+        process.load(order, on_message, on_exit, was_spare=spare is not None)
+        return process
 
     def make_camera(
         self,

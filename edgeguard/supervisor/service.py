@@ -69,6 +69,7 @@ class Service:
         self._failure: BaseException | None = None
         self._is_refresh_due = False
         self._systemd, self._timekeeper, host = Systemd(), Timekeeper(), LocalHost()
+        self._spare = host.spare
         run = RunIdentity(config.device.id, config.device.product, revision.contents.id)
         self._reporter: Reporter = Reporter(
             config,
@@ -175,6 +176,7 @@ class Service:
         reporter.recorder.observe(seen[0], model, {each.name: each.sight.figures for each in line.cameras})
         self._actions.watch_workers()
         self._prices.tick()
+        self._spare.tick(line, now_s)
         self._refresh()
         for chore in self._chores:
             if now_s >= chore.due_s:
