@@ -1,6 +1,7 @@
 """Takes the place of the sinks, keeps books of its own, and holds the line to its promises."""
 
 from collections import Counter
+from functools import cache
 
 from edgeguard.reporting.results import Inspection
 from edgeguard.supervisor.workers.life_cycle import GONE_WITHIN_S, MEMORY_WITHIN_S
@@ -138,10 +139,15 @@ class Witness:
 
     def _check_verdict(self, ticket, settings):
         self._inspected[ticket.run.config_revision] += 1
-        revision = revision_of(settings)
-        config = revision.for_product(ticket.run.product).config if settings.has_products else revision.config
-        models = [config.models[place].name for place in config.ladder_of(ticket.camera).models]
+        models = _models_for(settings, ticket.run.product, ticket.camera)
         assert ticket.outcome.model in models, "a frame was inspected by another revision's or camera's model"
         assert (ticket.outcome.verdict.result == "clear") == bool(settings.allow), (
             "another revision's rules judged a frame"
         )
+
+
+@cache
+def _models_for(settings, product, camera):
+    revision = revision_of(settings)
+    config = revision.for_product(product).config if settings.has_products else revision.config
+    return [config.models[place].name for place in config.ladder_of(camera).models]

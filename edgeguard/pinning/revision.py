@@ -76,10 +76,18 @@ class Revision:
         return self.whole_lock and self.whole_lock.for_product(self.file.product)
 
     def for_product(self, name: str) -> "Revision":
-        return replace(self, file=self.file.for_product(name))
+        return self._products[name]
 
     def every_product(self) -> list["Revision"]:
-        return [replace(self, file=file) for file in self.file.every_product()]
+        return list(self._products.values()) or [self]
+
+    @cached_property
+    def _products(self) -> dict[str, "Revision"]:
+        """They share this table, so that a changeover works nothing out again."""
+        products = {name: replace(self, file=self.file.for_product(name)) for name in self.file.products}
+        for product in products.values():
+            vars(product)["_products"] = products
+        return products
 
     @property
     def has_samples(self) -> bool:

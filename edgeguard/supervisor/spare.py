@@ -1,4 +1,4 @@
-"""A worker process that has imported onnxruntime but holds no model, so that the next worker starts sooner."""
+"""A worker process that has imported onnxruntime but holds no model, so the next worker starts sooner."""
 
 import signal
 from collections.abc import Callable, Iterable, Sequence
