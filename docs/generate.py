@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from reference.config_page import config_page
+from reference.life_cycles_page import life_cycles_page
 from reference.mqtt_page import mqtt_page
 from reference.schemas import schemas
 
@@ -13,7 +14,11 @@ DOCS = Path(__file__).parent
 
 
 def generated() -> dict[Path, str]:
-    files = {DOCS / "config.md": config_page(), DOCS / "mqtt.md": mqtt_page()}
+    files = {
+        DOCS / "config.md": config_page(),
+        DOCS / "mqtt.md": mqtt_page(),
+        DOCS / "life-cycles.md": life_cycles_page(),
+    }
     for name, schema in schemas().items():
         files[DOCS / f"schemas/{name}.json"] = json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
     return files

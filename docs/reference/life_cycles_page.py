@@ -1,0 +1,17 @@
+"""The life cycles of a worker and of a revision, drawn from the tables that the code follows."""
+
+from edgeguard.supervisor.revisions.life_cycle import REVISION
+from edgeguard.supervisor.workers.life_cycle import WORKER
+from reference.markdown import NOTICE, table
+
+
+def life_cycles_page() -> str:
+    parts = [f"{NOTICE}\n# Life cycles"]
+    for title, life_cycle in (("A worker", WORKER), ("A revision", REVISION)):
+        deadlines = [(f"`{state}`", text) for state, text in life_cycle.deadlines.items()]
+        parts += [
+            f"## {title}",
+            f"```mermaid\n{life_cycle.diagram()}\n```",
+            table(("State", "Deadline"), deadlines),
+        ]
+    return "\n\n".join(parts) + "\n"
