@@ -30,8 +30,8 @@ from edgeguard.supervisor.frames.timeline import Timeline
 SEEDED = settings(derandomize=True, deadline=None, database=None, max_examples=60, phases=[Phase.generate])
 CAMERAS = ("top", "side")
 SLOTS = 7
-STAMP = Stamp(run=None, camera=None)
 MAX_AGE_S = 0.5
+STAMP = Stamp(run=None, camera=None, max_age_s=MAX_AGE_S)
 SEAM_S = 0.051
 BOOT_UNIX_S = 1.7e9
 HEAVY, LIGHT = (
@@ -92,7 +92,7 @@ class TwoCameraLine(RuleBasedStateMachine):
         self.ledger = Ledger("run", CAMERAS, self.events.append)
         self.now_s = self.ledger.started_s
         self.flow = FrameFlow(self.reported)
-        self.backlog = Backlog(self.flow, MAX_AGE_S)
+        self.backlog = Backlog(self.flow)
         self.free = {name: list(range(SLOTS)) for name in CAMERAS}
         self.queues = {name: self.flow.add_camera(name, SLOTS, self.free[name].append) for name in CAMERAS}
         self.exposed = {name: [] for name in CAMERAS}  # the camera's ids, lost ones included
@@ -208,7 +208,7 @@ TestTwoCameraLine.settings = settings(SEEDED, stateful_step_count=40)
 def one_camera_flow(can_wait=False):
     results = []
     flow = FrameFlow(results.append)
-    queue, backlog = flow.add_camera("top", SLOTS, lambda _: None), Backlog(flow, MAX_AGE_S)
+    queue, backlog = flow.add_camera("top", SLOTS, lambda _: None), Backlog(flow)
     queue.can_wait = can_wait
     return backlog, lambda frame: backlog.add(flow.admit(queue, frame, STAMP), frame.missed), results
 
@@ -243,7 +243,7 @@ def test_a_frame_that_can_wait_is_never_too_old():
 @given(st.lists(st.integers(1, 10), min_size=2, max_size=5), st.integers(1, 3))
 def test_cameras_with_frames_waiting_get_equal_turns_whatever_their_rates(frames_a_turn, batch):
     flow, served = FrameFlow(lambda _: None), Counter()
-    backlog = Backlog(flow, MAX_AGE_S)
+    backlog = Backlog(flow)
     queues = [flow.add_camera(f"cam{index}", SLOTS, lambda _: None) for index in range(len(frames_a_turn))]
     for turn in range(20):
         for queue, count in zip(queues, frames_a_turn, strict=True):

@@ -9,6 +9,8 @@ from edgeguard.cli.text import say
 from edgeguard.config.effective import effective_lines
 from edgeguard.errors import UserError
 from edgeguard.pinning.revision import Revision, read_revision
+from edgeguard.samples.inspector import ladder_of
+from edgeguard.samples.runner import Runner
 from edgeguard.supervisor.revisions.preflight import check
 
 
@@ -44,4 +46,15 @@ def _check_product(revision: Revision) -> list[str]:
         say(f"{name}: {', '.join(str(fact) for fact in facts if fact)}")
     for note in findings.notes:
         print(f"note: {note}", file=sys.stderr)
-    return findings.problems
+    return findings.problems or _sample_problems(revision)
+
+
+def _sample_problems(revision: Revision) -> list[str]:
+    """The service starts without its samples, but no edit could be applied."""
+    try:
+        for camera in revision.config.cameras:
+            best = ladder_of(revision, camera)[0]
+            Runner(yields=True).own_outcomes(best, best.samples())
+    except UserError as error:
+        return [str(error)]
+    return []

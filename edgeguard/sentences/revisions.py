@@ -9,7 +9,7 @@ SENTENCES = {
     "not_in_use": "The config file is not in use, and the last good revision, {running}, runs: {cause}.",
     "rolled_back": "Rolled back from revision {revision} to {to} because {why}.",
     "stays": "Revision {revision} failed its probation because {why}, but it stays: {cause}.",
-    "blind": "inspection stopped for {for_s:duration} ({trouble})",
+    "blind": "inspection stopped for {for_s:duration} (Camera {camera}: {because})",
     "slow": "P95 latency is {p95_s:duration}, over the limit of {limit_s:duration}",
     "none_loads": "none of its models would load",
     "rolled_back_before": "it was rolled back before, and `edgeguard apply` would try it again",

@@ -146,7 +146,6 @@ class Line:
         self.settle_down()
 
     def _route(self, camera: str) -> Route:
-        pipeline = self.pipeline_of(camera)
-        return Route(
-            pipeline, Stamp(self.run, self.revision.config.cameras[camera]), pipeline.plan.rings[camera]
-        )
+        pipeline, config = self.pipeline_of(camera), self.revision.config
+        stamp = Stamp(self.run, config.cameras[camera], config.inference.max_frame_age_s)
+        return Route(pipeline, stamp, pipeline.plan.rings[camera])

@@ -32,7 +32,7 @@ class Pipeline:
     ) -> None:
         self.plan, self.playbook, self._enforcer = plan, playbook, enforcer
         self._pool, self._accounts, self._now_s = pool, accounts, pool.host.now_s
-        self.backlog = Backlog(accounts.flow, plan.config.inference.max_frame_age_s)
+        self.backlog = Backlog(accounts.flow)
         self.workers = WorkerRoles(pool, self.backlog, self)
         self.is_retired = self.has_had_worker = False
         self.last_failure: Failure | None = None
@@ -70,7 +70,6 @@ class Pipeline:
     def adopt(self, plan: Plan, playbook: Playbook, enforcer: Enforcer) -> None:
         """Goes on under a new revision that needs the same workers."""
         self.plan, self._enforcer, self._latencies_ms = plan, enforcer, []
-        self.backlog.max_age_s = plan.config.inference.max_frame_age_s
         self.workers.adopt(plan)
         if playbook is not self.playbook:
             rung, self.playbook = self.active.rung if self.active else self.playbook.rung, playbook

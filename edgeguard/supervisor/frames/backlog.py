@@ -13,8 +13,8 @@ SPARE_SLOTS = 2
 
 
 class Backlog:
-    def __init__(self, flow: FrameFlow, max_age_s: float) -> None:
-        self._flow, self.max_age_s = flow, max_age_s
+    def __init__(self, flow: FrameFlow) -> None:
+        self._flow = flow
         self.every_nth_frame = 1
         # By camera, in the order of their turns.
         self.waiting: dict[str, deque[Ticket]] = {}
@@ -36,13 +36,9 @@ class Backlog:
         while not queue.can_wait and len(waiting) > 1 and len(queue.held_slots) > queue.slots - SPARE_SLOTS:
             self._drop_oldest(waiting)
 
-    def start_by_s(self, ticket: Ticket) -> float:
-        """After this time the frame is too old to inspect."""
-        return math.inf if self._flow.queues[ticket.camera].can_wait else ticket.at_s + self.max_age_s
-
     def expire(self, now_s: float) -> None:
         for waiting in self.waiting.values():
-            while waiting and (waiting[0].outcome is not None or self.start_by_s(waiting[0]) < now_s):
+            while waiting and (waiting[0].outcome is not None or waiting[0].start_by_s < now_s):
                 self._drop_oldest(waiting)
 
     def take(self, now_s: float, most: int, *, starts_in_s: float, worker_is_idle: bool) -> list[Ticket]:
@@ -53,9 +49,9 @@ class Backlog:
         starts_s = now_s + starts_in_s
         batch: list[Ticket] = []
         while len(batch) < most and (waiting := next(filter(None, self.waiting.values()), None)):
-            if self.start_by_s(waiting[-1]) < starts_s and not worker_is_idle:
+            if waiting[-1].start_by_s < starts_s and not worker_is_idle:
                 break  # The camera keeps its turn for a newer frame.
-            while len(waiting) > 1 and self.start_by_s(waiting[0]) < starts_s:
+            while len(waiting) > 1 and waiting[0].start_by_s < starts_s:
                 self._drop_oldest(waiting)
             batch.append(waiting.popleft())
             self.waiting[batch[-1].camera] = self.waiting.pop(batch[-1].camera)

@@ -1,5 +1,6 @@
 """Numbers each camera's frames, and lets their results leave in that order. Pure."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ class Stamp:
 
     run: RunIdentity
     camera: CameraConfig
+    max_age_s: float = math.inf
 
 
 @dataclass(slots=True, eq=False)
@@ -26,6 +28,8 @@ class Ticket(FrameRecord):
     run: RunIdentity | None = None
     settings: CameraConfig | None = None
     at_s: float = 0.0  # when it was captured; an estimate for a frame that never arrived
+    # After this time it is too old to inspect.
+    start_by_s: float = math.inf
     ring_fd: int = -1
     slot: int | None = None
     kills: int = 0
@@ -116,6 +120,7 @@ class FrameFlow:
     ) -> Ticket:
         ticket = Ticket(queue.name, queue.captured, captured_s, frame_id, run=stamp.run, at_s=at_s)
         ticket.settings, ticket.ring_fd = stamp.camera, queue.ring_fd
+        ticket.start_by_s = math.inf if queue.can_wait else at_s + stamp.max_age_s
         queue.captured += 1
         queue.unreported.append(ticket)
         return ticket

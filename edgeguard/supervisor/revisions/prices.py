@@ -38,10 +38,12 @@ class Prices:
     async def _read(self, revision: Revision) -> None:
         from edgeguard.samples import prices  # Only a line with samples pays for it.
 
+        # This also brings the prices up to date from the cache, so it comes first.
+        needs_model = await prices.prices_need_model(revision)
         known = await off_the_loop(lambda: prices.prices(revision))
         for pipeline in self._core.line.pipelines:
             pipeline.learn(known)
-        self._unmeasured = revision if await prices.prices_need_model(revision) else None
+        self._unmeasured = revision if needs_model else None
 
     async def _measure(self, revision: Revision) -> None:
         from edgeguard.samples import prices

@@ -7,7 +7,7 @@ from edgeguard.events import Report
 from edgeguard.pinning.revision import Revision
 from edgeguard.playbook.breach import Breach
 from edgeguard.reporting.codes import PictureReason
-from edgeguard.sentences import say
+from edgeguard.sentences import because, say
 from edgeguard.supervisor.camera_set import captures_alike
 from edgeguard.supervisor.status.health import Condition
 
@@ -87,13 +87,16 @@ class Probation:
     ) -> Fault | None:
         """`latencies_ms` has a list for each ladder."""
         step_s, self._last_s = 0.0 if self._last_s is None else t_s - self._last_s, t_s
-        troubles = [each.message for name, each in cameras.items() if self._answers_for(name, each)]
+        troubles = [name for name, each in cameras.items() if self._answers_for(name, each)]
         self._is_each_change_proven = all(cameras[name].inspecting for name in self._changed)
         if not any(cameras[name].state == "starting" for name in self._changed):
             self._left_s -= step_s
         self._blind_s = self._blind_s + max(step_s, 1e-6) if troubles else 0.0
         if self._blind_s >= self._config.revisions.blind_for_s:
-            return Fault("not_inspecting", say("revisions.blind", for_s=self._blind_s, trouble=troubles[0]))
+            camera, cause = troubles[0], because(cameras[troubles[0]].reason)
+            return Fault(
+                "not_inspecting", say("revisions.blind", for_s=self._blind_s, camera=camera, because=cause)
+            )
         for place, breach in self._breaches.items():
             breach.add(t_s, latencies_ms[place])
             if breach.has_lasted(breach.for_s):

@@ -151,7 +151,7 @@ class Worker:
             frames = [
                 (each.ring_fd, each.slot or 0, self.order.regions.get(each.ring_fd)) for each in tickets
             ]
-            self._send(Job(frames, min(map(backlog.start_by_s, tickets))))
+            self._send(Job(frames, min(each.start_by_s for each in tickets)))
 
     def take_back(self) -> None:
         """Its frames wait for another worker, and any answer that it still gives is thrown away."""
