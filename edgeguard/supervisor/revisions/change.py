@@ -92,15 +92,12 @@ class Change:
             self.refuse(None)
             return
         self._move("read")
-        if not (new.has_samples or last_good.has_samples) or not (
-            new.file.products or _product(new) == _product(last_good)
-        ):
+        is_same_product = bool(new.file.products) or _product(new) == _product(last_good)
+        if not (is_same_product and (new.has_samples or last_good.has_samples)):
             self._compared(Comparison(), accept_worse)
             return
-        is_idle = not any(each.active for each in line.pipelines)
-        may_load = is_idle or not line.pool.budget.lacking_for(
-            None, new.config.inference.handover_margin_bytes
-        )
+        lacking = line.pool.budget.lacking_for(None, new.config.inference.handover_margin_bytes)
+        may_load = lacking is None or not any(each.active for each in line.pipelines)
         if may_load:
             line.pool.budget.reserve(self, None)
         self._cancel = self._files.compare(
@@ -131,56 +128,55 @@ class Change:
         if isinstance(read, UserError):
             self.refuse(read)
             return None
-        self.revision, running = read, self._line.revision
-        if _product(running) in read.file.products:
-            self.revision = read.for_product(_product(running) or "")
-        elif (
-            running.file.products
-            and (read.file.products or self.is_rollback)
-            and _product(read) != _product(running)
-        ):
-            self.refuse(UserError(say("revisions.lacks_product", product=_product(running) or "")))
-            return None
-        if (read.config.device.id, read.config.device.state_dir) != (
-            running.config.device.id,
-            running.config.device.state_dir,
-        ):
+        running, product = self._line.revision, _product(self._line.revision) or ""
+        self.revision = read.for_product(product) if product in read.file.products else read
+        # Only an edit that drops `[products]` altogether may name another product.
+        keeps_product = running.file.products and (read.file.products or self.is_rollback)
+        new, old = read.config.device, running.config.device
+        if keeps_product and _product(self.revision) != product:
+            self.refuse(UserError(say("revisions.lacks_product", product=product)))
+        elif (new.id, new.state_dir) != (old.id, old.state_dir):
             self.refuse(UserError(say("revisions.needs_restart")))
-            return None
-        return self.revision
+        return None if self.state == "rejected" else self.revision
 
     def _load(self) -> None:
         """Each changed model must load. One that failed before this revision is not held against it."""
         line, new = self._line, self.revision
         assert new is not None
-        known = line.revision.model_identities
-
-        def changed(plan: Plan) -> list[int]:
-            rungs = range(0 if self.is_rollback else len(plan.models))
-            return [rung for rung in rungs if plan.model_identity(rung) not in known]
-
         self.plans = line.plan(new)
-        for other in new.every_product():
-            if (
-                _product(other) != _product(new)
-                and not self.is_rollback
-                and not other.model_identities <= known
-            ):
+        for other in [] if self.is_rollback else new.every_product():
+            if _product(other) != _product(new) and other.model_identities - line.revision.model_identities:
                 self._other_plans += line.plan(other)
-        loads = [Load(plan, rung) for plan in self._other_plans for rung in changed(plan)]
+        tried = [Load(plan, rung) for plan in self._other_plans for rung in self._changed(plan)]
+        # The workers that are to take over load last, so that they hold their memory for the shortest time.
+        kept = []
         for plan in self.plans:
-            first = line.first_rung(plan)
-            loads += [Load(plan, rung) for rung in changed(plan) if rung != first]
-        for plan in self.plans:
-            rungs = range(line.first_rung(plan), 0 if line.serving(plan) else len(plan.models))
-            loads += [Load(plan, rung, rung in changed(plan), keep=True) for rung in rungs]
-        self.loads = ModelLoads(line.pool, loads)
-        for plan in [] if self.is_rollback else self.plans:
-            for rung in set(range(len(plan.models))) - set(changed(plan)):
-                if info := line.pool.infos.get(plan.model_identity(rung)):
-                    self.loads.findings.problems += broken_rules(plan, rung, info)
+            first, changed = line.first_rung(plan), self._changed(plan)
+            tried += [Load(plan, rung) for rung in changed if rung != first]
+            if line.serving(plan) is None:
+                kept += [
+                    Load(plan, rung, rung in changed, keep=True) for rung in range(first, len(plan.models))
+                ]
+        self.loads = ModelLoads(line.pool, [*tried, *kept])
+        self.loads.findings.problems += [] if self.is_rollback else self._broken_rules()
         self._cancel = self.loads.cancel
         self.loads.begin(self._loaded)
+
+    def _changed(self, plan: Plan) -> list[int]:
+        """A rollback takes the best of its models that loads, so none of them is required."""
+        known = self._line.revision.model_identities
+        rungs = [] if self.is_rollback else range(len(plan.models))
+        return [rung for rung in rungs if plan.model_identity(rung) not in known]
+
+    def _broken_rules(self) -> list[str]:
+        """A model that has not changed is not loaded again, but the cameras' rules for it may be new."""
+        return [
+            problem
+            for plan in self.plans
+            for rung in range(len(plan.models))
+            if (info := self._line.pool.infos.get(plan.model_identity(rung)))
+            for problem in broken_rules(plan, rung, info)
+        ]
 
     def _loaded(self) -> None:
         assert self.loads is not None
@@ -189,7 +185,6 @@ class Change:
         if problems := self.loads.findings.problems:
             self.refuse(UserError("\n".join(problems)))
             return
-
         self._line.discard(self._other_plans)
         self._move("load")
         self._on_end(self)

@@ -10,7 +10,7 @@ from typing import Any
 from edgeguard.errors import UserError
 from edgeguard.events import Report, alarm
 from edgeguard.pinning.choosing import entry_report, one_line
-from edgeguard.pinning.history import Entry, RevisionHistory, Stored
+from edgeguard.pinning.history import Entry, Proof, RevisionHistory, Stored
 from edgeguard.pinning.revision import Revision
 from edgeguard.sentences import say
 from edgeguard.supervisor.line import Line
@@ -59,9 +59,8 @@ class Revisions:
             self._prove("inspected")
         if self._probation is None or self.state == "failed":
             return
-        if line.cameras.pause.reason(now_s) or any(
-            not (each.active or each.last_failure) for each in line.pipelines
-        ):
+        is_loading = any(not (each.active or each.last_failure) for each in line.pipelines)
+        if is_loading or line.cameras.pause.reason(now_s):
             self._probation.pause()
         elif fault := self._probation.judge(now_s, health.cameras, latencies_ms):
             self._fail(fault)
@@ -220,9 +219,8 @@ class Revisions:
         if not is_new and self._stored.proof(self._product) == "good":
             self._move("trust")
         else:
-            self._move(
-                "watch" if is_new or any(each.proof(self._product) for each in earlier) else "no_way_back"
-            )
+            can_go_back = any(each.proof(self._product) for each in earlier)
+            self._move("watch" if is_new or can_go_back else "no_way_back")
             self._probation = self._new_probation()
         self._files.save_history()
         self._files.switched()
@@ -244,7 +242,7 @@ class Revisions:
             [name for each in slow for name in each.plan.ladder.cameras],
         )
 
-    def _prove(self, proof: Any) -> None:
+    def _prove(self, proof: Proof) -> None:
         self._stored.prove(self._line.revision.file.product, proof)
         self._files.save_history()
 
