@@ -18,16 +18,18 @@ DEMO, *OWN_LINE = [
 ]
 
 
-def test_the_demo_answers_the_drift_the_leak_and_the_slow_down(tmp_path):
+def test_the_demo_answers_the_drift_the_leak_the_slow_down_and_the_blur(tmp_path):
     done = edgeguard(*DEMO, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     told = iter(re.findall(r"^ *[\d.]+ s  (\S+)", done.stdout, re.MULTILINE))
-    for label in ("dashboard", "camera_drift", "camera_restored", "worker_restarted", "model_switched"):
+    for label in ("dashboard", "camera_drift", "camera_restored", "worker_restarted", "model_switched", "picture_drift"):
         assert label in told, done.stdout  # in this order
     captured, inspected, missed = map(
         int, re.findall(r"(\d+) (?:frames cap|inspected|missed)", done.stdout)[-3:]
     )
     assert captured == inspected + missed and inspected > 0
+    assert "rejects its first part" in done.stdout
+    assert re.search(r"\d+ of [1-9]\d* bad parts got through.$", done.stdout)
     assert "\x1b" not in done.stdout and not list(tmp_path.iterdir())
 
 

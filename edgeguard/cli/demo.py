@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         port = stack.enter_context(embedded_broker())
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="edgeguard-demo-")))
         view = stack.enter_context(DemoView())
-        view.tell("demo", "The camera and the faults are simulated. The service and its answers are real.")
+        view.tell("demo", "The line and its faults are simulated. The service and its answers are real.")
         view.tell("broker", url := f"mqtt://127.0.0.1:{port}")
         view.tell("dashboard", stack.enter_context(serving_read_only(url, port=args.port)))
         if args.devices:

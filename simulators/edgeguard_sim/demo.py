@@ -1,79 +1,56 @@
-"""The whole system on a simulated wafer line: the real service, seen only through MQTT."""
+"""The whole system on a simulated wafer line: the real service, seen only through MQTT and Modbus."""
 
 import json
 import queue
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter, deque
 from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
-import tomlkit
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from edgeguard.ipc.lifetime import die_with_parent
+from edgeguard_sim.demo_line import DEVICE, TIMING, DemoLine
 from edgeguard_sim.demo_view import DemoView
 from edgeguard_sim.detectors import steer
+from edgeguard_sim.plc import ConveyedPart, SimulatedPlc
 from edgeguard_sim.scenarios import Scenario
 
-DEVICE = "wafer-line"
+_EDGEGUARD = [sys.executable, "-m", "edgeguard"]
+_DEFECTIVE_SHARE = 0.1
 _STOP_WITHIN_S = 10
-
-
-def demo_config(folder: Path, port: int, scenario: Scenario) -> dict[str, Any]:
-    """The wafer line's rules, with minutes shortened to seconds and gigabytes to megabytes."""
-    models = [
-        {
-            "name": f"wafer-{weight}",
-            "path": str(files("edgeguard_models") / f"wafer_{weight}.onnx"),
-            "detector": "edgeguard_sim.detectors:load",
-            "labels": ["scratch", "particle", "stain"],
-            "options": {"control_file": str(folder / f"wafer-{weight}.json")},
-        }
-        for weight in ("heavy", "light")
-    ]
-    camera = {"source": "sim:wafer", "width": 1280, "height": 720, "fps": 30}
-    return {
-        "device": {"id": DEVICE, "state_dir": "state", "product": "wafer-300"},
-        "cameras": {"top": {**camera, "options": {"control_file": str(folder / "camera.json")}}},
-        "models": models,
-        "inference": {"standby": scenario.standby},
-        "playbook": {
-            "latency": {"p95_above": "60ms", "for": "3s", "recover_after": "10s"},
-            "memory": {"restart_above": "350MB", "alert_above": "500MB"},
-        },
-        "revisions": {"probation": "1s"},
-        "mqtt": {"url": f"mqtt://127.0.0.1:{port}", "metrics_every": "500ms"},
-    }
 
 
 class Demo:
     def __init__(self, folder: Path, port: int, scenario: Scenario, view: DemoView) -> None:
         self._folder, self._port, self._scenario, self._view = folder, port, scenario, view
         self._heard: queue.Queue[tuple[str, bytes]] = queue.Queue(10_000)
-        self._first_result_s: float | None = None
         self._is_offline = False
         self._missed: Counter[str] = Counter()
 
     def play(self, duration_s: float) -> int:
-        config = self._folder / "demo.toml"
-        config.write_text(
-            tomlkit.dumps(demo_config(self._folder, self._port, self._scenario)), encoding="utf-8"
-        )
+        line = DemoLine(self._folder, self._port, standby=self._scenario.standby)
+        self._view.tell("pin", "Recording the camera, the models, and what a sound picture looks like.")
+        pinned = subprocess.run([*_EDGEGUARD, "pin", line.config], capture_output=True, text=True)
+        if pinned.returncode != 0:
+            sys.stderr.write(pinned.stderr)
+            return 1
         client = self._listen()
+        plc = SimulatedPlc(line.modbus_port, [line.camera_port], TIMING, defective=_DEFECTIVE_SHARE)
         with (self._folder / "log").open("w+", encoding="utf-8") as log:
-            command = [sys.executable, "-m", "edgeguard", "run", str(config)]
+            command = [*_EDGEGUARD, "run", str(line.config)]
             service = subprocess.Popen(
                 command, stderr=log, start_new_session=True, preexec_fn=die_with_parent
             )
             try:
                 with suppress(KeyboardInterrupt):
-                    self._inject_faults(service, time.monotonic() + duration_s)
+                    self._run_the_line(service, plc, duration_s)
             finally:
+                plc.close()
                 service.terminate()
                 code = service.wait(_STOP_WITHIN_S)
             last_word_s = time.monotonic() + 2
@@ -84,7 +61,7 @@ class Demo:
                 log.seek(0)
                 sys.stderr.write(log.read())
                 return 1
-        self._sum_up()
+        self._sum_up(plc.parts)
         return 0
 
     def _listen(self) -> Client:
@@ -97,10 +74,18 @@ class Demo:
         client.loop_start()
         return client
 
-    def _inject_faults(self, service: subprocess.Popen[bytes], until_s: float) -> None:
-        faults = deque(self._scenario.faults)
-        while (now_s := time.monotonic()) < until_s and service.poll() is None:
-            if faults and self._first_result_s is not None and now_s - self._first_result_s >= faults[0].at_s:
+    def _run_the_line(self, service: subprocess.Popen[bytes], plc: SimulatedPlc, duration_s: float) -> None:
+        """The conveyor starts once the PLC reads that the station is ready, and then stops for nothing."""
+        while not plc.is_ready and service.poll() is None:
+            self._hear_next()
+        self._view.tell("PLC", f"The conveyor starts, at {TIMING.parts_a_second:g} parts a second.")
+        count = max(1, round(duration_s * TIMING.parts_a_second))
+        conveyor = threading.Thread(target=plc.convey, args=[count], daemon=True)
+        conveyor.start()
+        faults, began_s = deque(self._scenario.faults), time.monotonic()
+        while conveyor.is_alive() and service.poll() is None:
+            self._view.parts = plc.parts
+            if faults and time.monotonic() - began_s >= faults[0].at_s:
                 fault = faults.popleft()
                 self._view.tell("FAULT" if fault.controls else "(fault ends)", fault.story)
                 steer(self._folder / f"{fault.target}.json", **fault.controls)
@@ -112,17 +97,24 @@ class Demo:
             if topic.split("/")[1] != DEVICE:  # amqtt hands out every retained message
                 return
             kind, message = topic.split("/")[2], json.loads(payload)
-            if kind == "results" and self._first_result_s is None:
-                self._first_result_s = time.monotonic()
             if kind == "events" and message["kind"] == "frames_missed":
                 self._missed[message["data"]["reason"]] += message["data"]["count"]
             self._is_offline = kind == "status" and message["state"] == "offline"
             self._view.hear(kind, message)
 
-    def _sum_up(self) -> None:
+    def _sum_up(self, parts: list[ConveyedPart]) -> None:
         if metrics := self._view.metrics:
             reasons = ", ".join(f"{count} to {reason}" for reason, count in self._missed.most_common())
             account = (
                 "{frames_captured} frames captured = {frames_inspected} inspected + {frames_missed} missed"
             )
             self._view.tell("ledger", account.format(**metrics) + (f" ({reasons})." if reasons else "."))
+        bad, good = ([part for part in parts if part.is_defective is kind] for kind in (True, False))
+        rejected = sum(not part.passed_gate for part in good)
+        self._view.tell(
+            "gate", f"{len(parts)} parts came. {rejected} of {len(good)} good ones were rejected."
+        )
+        escaped = sum(part.passed_gate for part in bad)
+        self._view.tell(
+            "gate", f"{escaped} of {len(bad)} bad parts got through.", "critical" if escaped else "info"
+        )

@@ -1,7 +1,8 @@
 """The demo at a terminal: a live panel under the story so far, or plain lines when piped."""
 
 import time
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich.console import Console, RenderableType
@@ -11,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from edgeguard.units import format_size
+from edgeguard_sim.plc import ConveyedPart
 
 _STYLES = {"info": "green", "warning": "yellow", "critical": "bold red", "FAULT": "bold magenta"}
 _STATE_STYLES = {"healthy": "green", "degraded": "yellow", "not_inspecting": "red"}
@@ -24,7 +26,8 @@ class DemoView:
         self._started_s = self._metrics_shown_s = time.monotonic()
         self._status: Mapping[str, Any] = {}
         self.metrics: Mapping[str, Any] = {}
-        self._last_defect = "none yet"
+        self._last_reject = "none yet"
+        self.parts: Sequence[ConveyedPart] = ()
 
     def __enter__(self) -> "DemoView":
         if self._console.is_terminal:
@@ -49,9 +52,12 @@ class DemoView:
         elif topic == "metrics":
             self.metrics = message
             self._show_metrics()
-        elif message.get("detections"):
-            best = message["detections"][0]
-            self._last_defect = f"{best['label']} ({best['score']:.2f}) in frame {message['seq']}"
+        elif topic == "parts" and message["verdict"] == "fail":
+            is_first = self._last_reject == "none yet"
+            best = message["frames"]["top"]["detections"][0]
+            self._last_reject = f"{message['part_id']}, for a {best['label']} ({best['score']:.2f})"
+            if is_first:
+                self.tell("PLC", f"The gate rejects its first part: {self._last_reject}.")
 
     def _show_metrics(self) -> None:
         if self.metrics["latency_p95_ms"] is None or self.metrics["rss_bytes"] is None:
@@ -63,14 +69,14 @@ class DemoView:
             self.tell("metrics", ", ".join(f"{name} {value}" for name, value in self._figures().items()))
 
     def _figures(self) -> dict[str, str]:
-        metrics = self.metrics
+        metrics, verdicts = self.metrics, Counter(part.verdict for part in self.parts)
         return {
-            "model": metrics["model"],
+            "model": metrics["model"] or "none",
             "P95": f"{metrics['latency_p95_ms']:.0f} ms",
-            "FPS": "unknown" if metrics["inspected_fps"] is None else f"{metrics['inspected_fps']:.1f}",
             "memory": format_size(metrics["rss_bytes"]),
-            "inspected": str(metrics["frames_inspected"]),
-            "missed": str(metrics["frames_missed"]),
+            "passed": str(verdicts[1]),
+            "failed": str(verdicts[2]),
+            "not inspected": str(verdicts[3]),
         }
 
     def _panel(self) -> RenderableType:
@@ -81,7 +87,7 @@ class DemoView:
         for row in (
             Text(self._status.get("message", "")),
             table,
-            Text(f"last defect: {self._last_defect}", "dim"),
+            Text(f"last reject: {self._last_reject}", "dim"),
         ):
             body.add_row(row)
         title = f"simulated wafer line: {state.replace('_', ' ')}"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 
 class Fault(NamedTuple):
-    at_s: float  # after the first result
+    at_s: float  # after the conveyor starts
     story: str
     target: str  # "camera", or a model's name
     controls: Mapping[str, Any]
@@ -17,21 +17,28 @@ def _drift(at_s: float) -> list[Fault]:
 
 def _leak(at_s: float) -> list[Fault]:
     return [
-        Fault(at_s, "The engine starts to leak memory.", "wafer-heavy", {"leak_mb_per_frame": 0.8}),
-        Fault(at_s + 15, "The leak stops.", "wafer-heavy", {}),
+        Fault(at_s, "The engine starts to leak memory.", "wafer-heavy", {"leak_mb_per_frame": 4}),
+        Fault(at_s + 11, "The leak stops.", "wafer-heavy", {}),
     ]
 
 
 def _slowdown(at_s: float) -> list[Fault]:
     return [
         Fault(at_s, "The better model slows to about 80 ms a frame.", "wafer-heavy", {"delay_ms": 70}),
-        Fault(at_s + 10, "The slow-down passes.", "wafer-heavy", {}),
+        Fault(at_s + 7, "The slow-down passes.", "wafer-heavy", {}),
+    ]
+
+
+def _blur(at_s: float) -> list[Fault]:
+    return [
+        Fault(at_s, "The lens goes out of focus, so the model cannot see defects.", "camera", {"blur": 5}),
+        Fault(at_s + 4, "Someone focuses the lens.", "camera", {}),
     ]
 
 
 def _crash(at_s: float) -> list[Fault]:
     return [
-        Fault(at_s, "The worker starts to crash.", "wafer-heavy", {"fail": "crash", "fail_after_frames": 90}),
+        Fault(at_s, "The worker starts to crash.", "wafer-heavy", {"fail": "crash", "fail_after_frames": 24}),
         Fault(at_s + 7, "The crashes stop.", "wafer-heavy", {}),
     ]
 
@@ -43,10 +50,11 @@ class Scenario(NamedTuple):
 
 
 SCENARIOS = {
-    "wafer": Scenario(62, [*_drift(4), *_leak(12), *_slowdown(33)]),
+    "wafer": Scenario(58, [*_drift(3), *_leak(8), *_slowdown(26), *_blur(50)]),
     "drift": Scenario(12, _drift(3)),
     "leak": Scenario(25, _leak(3)),
     "slowdown": Scenario(32, _slowdown(3)),
+    "blur": Scenario(12, _blur(3)),
     "crash": Scenario(18, _crash(4), standby=True),
     "healthy": Scenario(15, []),
 }

@@ -1,0 +1,79 @@
+"""The demo's config and samples: the wafer line's rules, with minutes shortened to seconds."""
+
+import socket
+from importlib.resources import files
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import cv2
+import tomlkit
+
+from edgeguard_sim.plc import Timing
+from edgeguard_sim.wafer import LABELS, Wafer
+from edgeguard_sim.wafer_conveyor import IN_VIEW_S
+
+DEVICE = "wafer-line"
+TIMING = Timing(parts_a_second=8, scan_s=0.02, trigger_within_s=0.03, gate_after_s=1.0)
+_SIZE = (1280, 720)
+_GOOD_SAMPLES = 24
+# The parts on the conveyor come long before this one, so no sample is among them.
+_FIRST_SAMPLE = 1_000_000
+
+
+class DemoLine:
+    def __init__(self, folder: Path, broker_port: int, *, standby: bool) -> None:
+        self.folder, self.config = folder, folder / "demo.toml"
+        self.modbus_port, self.camera_port = _free_port(socket.SOCK_STREAM), _free_port(socket.SOCK_DGRAM)
+        self.config.write_text(tomlkit.dumps(self._tables(broker_port, standby)), encoding="utf-8")
+        (good := folder / "samples" / "good").mkdir(parents=True)
+        wafer = Wafer(0, *_SIZE)
+        for index in islice(
+            (each for each in count(_FIRST_SAMPLE) if not wafer.defects(each)), _GOOD_SAMPLES
+        ):
+            cv2.imwrite(str(good / f"{index}.bmp"), wafer.picture(index))
+
+    def _tables(self, broker_port: int, standby: bool) -> dict[str, Any]:
+        models = [
+            {
+                "name": f"wafer-{weight}",
+                "path": str(files("edgeguard_models") / f"wafer_{weight}.onnx"),
+                "detector": "edgeguard_sim.detectors:load",
+                "labels": list(LABELS),
+                "options": {"control_file": str(self.folder / f"wafer-{weight}.json")},
+            }
+            for weight in ("heavy", "light")
+        ]
+        camera = {
+            "source": "plugin:edgeguard_sim.wafer_conveyor:open_camera",
+            "width": _SIZE[0],
+            "height": _SIZE[1],
+            "triggered": True,
+            "trigger_window": ["-30ms", f"{IN_VIEW_S + 0.01:.2f}s"],
+            "samples": "samples",
+            "on_bad_picture": "reject",
+            "options": {"port": self.camera_port, "control_file": str(self.folder / "camera.json")},
+        }
+        return {
+            "device": {"id": DEVICE, "state_dir": "state", "product": "wafer-300"},
+            "cameras": {"top": camera},
+            "models": models,
+            "inference": {"standby": standby},
+            "playbook": {
+                "latency": {"p95_above": "60ms", "for": "3s", "recover_after": "8s"},
+                "memory": {"restart_above": "350MB", "alert_above": "500MB"},
+            },
+            "station": {"parts_by": "trigger", "deadline": "800ms", "keep_pictures": {"fail": "50MB"}},
+            "plc": {"modbus": f"127.0.0.1:{self.modbus_port}"},
+            "mqtt": {
+                "url": f"mqtt://127.0.0.1:{broker_port}",
+                "metrics_every": "500ms",
+                "commands": ["picture", "find_part"],
+            },
+        }
+
+
+def _free_port(kind: socket.SocketKind) -> int:
+    with socket.socket(socket.AF_INET, kind) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
