@@ -2,23 +2,18 @@
 
 import socket
 from importlib.resources import files
-from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-import cv2
 import tomlkit
 
+from edgeguard_sim.kit import SIZE, write_samples
 from edgeguard_sim.plc import Timing
-from edgeguard_sim.wafer import LABELS, Wafer
+from edgeguard_sim.wafer import LABELS
 from edgeguard_sim.wafer_conveyor import IN_VIEW_S
 
 DEVICE = "wafer-line"
 TIMING = Timing(parts_a_second=8, scan_s=0.02, trigger_within_s=0.03, gate_after_s=1.0)
-_SIZE = (1280, 720)
-_GOOD_SAMPLES = 24
-# The parts on the conveyor come long before this one, so no sample is among them.
-_FIRST_SAMPLE = 1_000_000
 
 
 class DemoLine:
@@ -26,12 +21,7 @@ class DemoLine:
         self.folder, self.config = folder, folder / "demo.toml"
         self.modbus_port, self.camera_port = _free_port(socket.SOCK_STREAM), _free_port(socket.SOCK_DGRAM)
         self.config.write_text(tomlkit.dumps(self._tables(broker_port, standby)), encoding="utf-8")
-        (good := folder / "samples" / "good").mkdir(parents=True)
-        wafer = Wafer(0, *_SIZE)
-        for index in islice(
-            (each for each in count(_FIRST_SAMPLE) if not wafer.defects(each)), _GOOD_SAMPLES
-        ):
-            cv2.imwrite(str(good / f"{index}.bmp"), wafer.picture(index))
+        write_samples(folder / "samples", good=24, bad=0)
 
     def _tables(self, broker_port: int, standby: bool) -> dict[str, Any]:
         models = [
@@ -46,8 +36,8 @@ class DemoLine:
         ]
         camera = {
             "source": "plugin:edgeguard_sim.wafer_conveyor:open_camera",
-            "width": _SIZE[0],
-            "height": _SIZE[1],
+            "width": SIZE[0],
+            "height": SIZE[1],
             "triggered": True,
             "trigger_window": ["-30ms", f"{IN_VIEW_S + 0.01:.2f}s"],
             "samples": "samples",
