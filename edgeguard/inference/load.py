@@ -1,6 +1,8 @@
 """Turn a model's settings into a detector."""
 
+import importlib
 import os
+from contextlib import suppress
 
 from edgeguard.errors import ModelError
 from edgeguard.inference.detector import Detector
@@ -14,9 +16,20 @@ def load_detector(spec: ModelSpec) -> Detector:
     return model if spec.tile is None else TiledDetector(model, spec, spec.tile)
 
 
-def _load_model(spec: ModelSpec) -> Detector:
+def import_runtime() -> None:
+    """Do the slow imports ahead of time. If one fails, loading the model says so."""
+    _turn_telemetry_off()
+    with suppress(ImportError):
+        importlib.import_module("edgeguard.inference.onnx_detector")
+
+
+def _turn_telemetry_off() -> None:
     # onnxruntime's recent builds send usage events to Microsoft unless this is set before they are imported.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+
+def _load_model(spec: ModelSpec) -> Detector:
+    _turn_telemetry_off()
     # Imported here so that a plug-in's worker never pays for onnxruntime and OpenCV.
     if spec.detector is not None:
         from edgeguard.inference.plugin import PluginDetector

@@ -12,19 +12,30 @@ from typing import NoReturn
 
 from edgeguard.errors import ModelError
 from edgeguard.inference.detector import LANES, Detector, Image, cropped, in_frame
-from edgeguard.inference.load import load_detector
+from edgeguard.inference.load import import_runtime, load_detector
 from edgeguard.inference.trial import trial_p95_ms, warm_up
 from edgeguard.inference.verifying import verify_files, verify_model
 from edgeguard.ipc.lifetime import allow_profiling
 from edgeguard.ipc.parent import Heartbeat, Parent
-from edgeguard.ipc.worker_messages import Job, JobDone, JobTooOld, LoadModel, ModelFault, ModelReady
+from edgeguard.ipc.worker_messages import (
+    ImportRuntime,
+    Job,
+    JobDone,
+    JobTooOld,
+    LoadModel,
+    ModelFault,
+    ModelReady,
+)
 
 # The supervisor sends no more jobs than there are lanes, which bounds this queue.
 _Prepared = queue.SimpleQueue[tuple[Job, int, float]]
 
 
 def _serve(parent: Parent) -> None:
-    order: LoadModel = parent.receive()
+    order: LoadModel | ImportRuntime = parent.receive()
+    while isinstance(order, ImportRuntime):
+        import_runtime()
+        order = parent.receive()
     rings = {ring.fd: ring.map(writable=False) for ring in order.rings}
     if order.pin is not None:
         verify_files(order.spec, order.pin)
