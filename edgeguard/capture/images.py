@@ -68,6 +68,10 @@ def _decode_any(data: bytes) -> Picture:
         return _decode_tiff(data)
     if header := _NETPBM_HEADER.match(data):
         return _decode_netpbm(data, header)
+    if data.startswith(b"BM"):  # Pillow refuses some orders of the colours that OpenCV reads.
+        has_old_header = data[14:18] == b"\x0c\0\0\0"
+        _check_pixels(*map(abs, struct.unpack_from("<HH" if has_old_header else "<ii", data, 18)))
+        return _decode(data)[0]
     with Image.open(io.BytesIO(data)) as described:  # This reads only the header.
         # A JPEG's further pictures are previews.
         if described.format != "MPO" and getattr(described, "is_animated", False):

@@ -72,8 +72,7 @@ class Lookout:
             elif mask & (kernel.DELETED | kernel.MOVED_OUT):
                 self.arrivals.forget(name)
                 self._notices.file_is_in_order(name)
-                if name in self._known.present and not os.path.lexists(self._folder / name):
-                    self._known.left(name)
+                self._known.left(name)
             elif mask & (kernel.CLOSED | kernel.MOVED_IN):
                 self._file_changed(name, "closed", after_s)
             else:

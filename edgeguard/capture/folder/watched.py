@@ -192,12 +192,14 @@ class WatchedFolder(Camera):
         record = ImageRecord(*_version(stat), stat.st_ino, hashlib.sha256(data).digest()[:16])
         if (former := self._former_name(name, record)) is not None:
             return self._carry_over(former, name, record)
-        picture = self._decode(name, data)
+        picture, fault = self._decode(name, data)
         looks: Looks = "preallocated" if finishing.looks_preallocated(data) else "whole"
         if now_s < (due_s := finished_at_s("unreadable" if picture is None else looks)):
             return due_s
         if self._has_changed_since(arrival, now_s, file):
             return time.monotonic()
+        if fault:
+            print(f"{name!r} cannot be read: {fault}")
         stamped_s = time.monotonic() - (time.time() - stat.st_ctime)
         arrived_s = finishing.arrival_time_s(arrival, stamped_s, is_local=self._is_local)
         self._latest = self._hand_over(name, record), arrived_s
@@ -239,14 +241,15 @@ class WatchedFolder(Camera):
         self._tidier.add(name)
         return None
 
-    def _decode(self, name: str, data: bytes) -> Picture | None:
+    def _decode(self, name: str, data: bytes) -> tuple[Picture | None, str]:
+        """The picture, or why there is none."""
         if (path := os.fspath(self._folder / name)) in self._order.crashing_paths:
-            return None
+            return None, "it crashes the decoder"
         self._parent.send(messages.DecodingImage(path))
         try:
-            return decode_image(data)
-        except UnreadableImageError:
-            return None
+            return decode_image(data), ""
+        except UnreadableImageError as error:
+            return None, str(error)
         finally:
             self._parent.send(messages.DecodingImage(None))
 
