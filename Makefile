@@ -38,6 +38,7 @@ test-vm: .venv/.dev
 
 drill: .venv/.dev
 	PYTHONPATH=tests .venv/bin/python -m drill
+	PYTHONPATH=tests .venv/bin/python -m drill.gate
 
 soak: .venv/.dev
 	PYTHONPATH=tests .venv/bin/python -m drill.soak
