@@ -1,9 +1,9 @@
-"""Keeps the translations in step with the English. It needs Babel, which the dashboard itself does not.
+"""Keeps the translations in step with the English.
 
     python -m edgeguard.dashboard.catalogue
 
-It adds new English text to each `locale/*.po`, drops text that has gone, and compiles the `.mo` file. Then it
-lists what has no translation. Write those in the `.po` file, and run it again.
+It adds new English text to each `locale/*.po`, and drops text that has gone. Then it lists what has no
+translation. Write those in the `.po` file.
 """
 
 import string
@@ -13,7 +13,6 @@ from pathlib import Path
 
 from babel.messages.catalog import Catalog
 from babel.messages.extract import extract_from_file
-from babel.messages.mofile import write_mo
 from babel.messages.pofile import read_po, write_po
 
 from edgeguard import sentences
@@ -48,20 +47,17 @@ def _fields(template: str) -> set[tuple[str, str | None]]:
     return {(name, spec) for _, name, spec, _ in string.Formatter().parse(template) if name is not None}
 
 
-def update(mo_file: Path) -> dict[Key, str]:
-    po_file = mo_file.with_suffix(".po")
-    translated, catalog = translations(po_file), Catalog(mo_file.stem, fuzzy=False)
+def update(po_file: Path) -> dict[Key, str]:
+    translated, catalog = translations(po_file), Catalog(po_file.stem, fuzzy=False)
     for context, text in english():
         catalog.add(text, translated.get((context, text), ""), context=context).flags.clear()
     # Babel's own header has a date, which would change at each run.
     with po_file.open("wb") as file:
         file.write(f'{_HEADER}\nmsgid ""\nmsgstr "Content-Type: text/plain; charset=utf-8\\n"\n\n'.encode())
         write_po(file, catalog, width=0, omit_header=True)
-    with mo_file.open("wb") as file:
-        write_mo(file, catalog)
     return translated
 
 
 if __name__ == "__main__":
-    found = [problem for mo_file in CATALOGUES.values() for problem in problems(update(mo_file))]
+    found = [problem for po_file in CATALOGUES.values() for problem in problems(update(po_file))]
     sys.exit("\n".join(found) or 0)

@@ -1,6 +1,7 @@
 """The page's text and the devices' sentences in the reader's language, by gettext."""
 
 import gettext
+import io
 import json
 import string
 from contextlib import suppress
@@ -12,7 +13,7 @@ from edgeguard import sentences
 from edgeguard.dashboard.inbound import Text, clean_sentence
 
 LOCALE = Path(__file__).with_name("locale")
-CATALOGUES = {"zh-CN": LOCALE / "zh_CN.mo"}
+CATALOGUES = {"zh-CN": LOCALE / "zh_CN.po"}
 # The units that `format_duration` writes. The catalogue has them under this context.
 UNITS, UNIT_CONTEXT = ("days", "h", "min", "s", "ms"), "unit"
 _CONTEXT_END = "\x04"
@@ -75,5 +76,11 @@ def translator(language: str | None) -> Translator:
 
 @cache
 def _load(path: Path) -> Translator:
-    with path.open("rb") as file:
-        return Translator(gettext.GNUTranslations(file))
+    """The catalogue is compiled here, so that there is no compiled file to go stale."""
+    from babel.messages.mofile import write_mo
+    from babel.messages.pofile import read_po
+
+    with path.open("rb") as file, io.BytesIO() as compiled:
+        write_mo(compiled, read_po(file))
+        compiled.seek(0)
+        return Translator(gettext.GNUTranslations(compiled))
