@@ -34,9 +34,7 @@ def test_pinned_while_running_it_refuses_bad_pictures_from_the_first_and_says_wh
     device.assert_every_frame_has_one_result_in_order()
 
 
-def test_a_worse_model_is_refused_however_it_comes_and_a_fallback_states_its_price(
-    device, monkeypatch, capsys
-):
+def test_a_worse_model_is_always_refused_and_a_fallback_states_its_price(device, monkeypatch, capsys):
     def configure(below, **tables):
         camera = device.sim_camera(samples="known", fps=10)
         models = [spot_model("heavy", below), spot_model("light", 10)]

@@ -17,8 +17,6 @@ from edgeguard.supervisor.workers.worker import Worker
 from simulation.run import Run
 
 SEEDS = 200
-# To save time, the search for a rare fault starts near a seed that showed it. Any start would do.
-FIRST_SEEDS = {}
 
 # Each puts one fault back: in which method, the right code, the wrong code, and what the simulator then says.
 FAULTS = {
@@ -94,8 +92,7 @@ def test_it_finds_a_fault_that_is_put_back(fault, monkeypatch):
     monkeypatch.setattr(function, "__code__", faulty[function.__name__].__code__)
 
     with pytest.raises(AssertionError, match=complaint):
-        for seed in range(FIRST_SEEDS.get(function, 0), 2000):
-            print(seed)
+        for seed in range(2000):
             Run(seed).play()
 
 

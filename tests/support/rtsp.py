@@ -41,7 +41,8 @@ class RtspServer:
         others = "".join(f"{name}: no\n" for name in ("rtmp", "hls", "webrtc", "srt"))
         config.write_text(
             f"logLevel: error\nrtspAddress: 127.0.0.1:{self.port}\nrtspTransports: [tcp]\n{others}"
-            "paths:\n  all_others:\n"
+            # By default, a server that was frozen for ten seconds wakes up and drops its publisher.
+            "readTimeout: 10m\nwriteTimeout: 10m\npaths:\n  all_others:\n"
         )
         self.process = subprocess.Popen([need("mediamtx"), config], cwd=folder)
         self.publishers = {}
