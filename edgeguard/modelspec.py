@@ -82,11 +82,20 @@ class ModelInfo:
     batch: int = 1
     # Why the provider in use is not the best one that is installed.
     fallback: str | None = None
+    # How many of the graph's nodes each provider ran. It is measured only where a GPU is in use.
+    nodes: Mapping[str, int] = field(default_factory=dict)
     versions: Mapping[str, str] = field(default_factory=dict)
     # Sentences about what had to be assumed. Each names the setting that would settle it.
     notes: tuple[str, ...] = ()
     # A classifier's labels that pass. None for every other kind of model.
     good_labels: tuple[str, ...] | None = None
+
+    @property
+    def place(self) -> str | None:
+        """The provider, with each provider's nodes if it does not run them all."""
+        if len(self.nodes) < 2:
+            return self.provider
+        return f"{self.provider}; nodes: {', '.join(f'{n} on {name}' for name, n in self.nodes.items())}"
 
 
 class Shape(NamedTuple):

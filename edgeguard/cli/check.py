@@ -40,7 +40,7 @@ def _check_product(revision: Revision) -> list[str]:
             info.layout,
             info.input_size and "{}×{}".format(*info.input_size),
             f"{len(info.labels)} labels" if info.labels else "no labels",
-            f"{ready.warm_ms:.1f} ms on a blank frame ({info.provider})",
+            f"{ready.warm_ms:.1f} ms on a blank frame ({info.place})",
             info.fallback,
         ]
         say(f"{name}: {', '.join(str(fact) for fact in facts if fact)}")

@@ -21,7 +21,8 @@ from edgeguard.inference.labels import Labels, configured_labels, metadata_label
 from edgeguard.inference.layouts.base import Signature
 from edgeguard.inference.layouts.recognise import choose_layout, default_size, refuse_other_tasks
 from edgeguard.inference.preprocess import Canvas, Placement, place
-from edgeguard.inference.providers import Opened, RuntimeFailure, on_best_provider, runtime_message
+from edgeguard.inference.providers import Opened, on_best_provider
+from edgeguard.inference.runtime_failure import RuntimeFailure, runtime_message
 from edgeguard.inference.soundness import check_batch, check_exported_batch, check_scores
 from edgeguard.modelspec import Found, ModelInfo, ModelSpec
 
@@ -95,8 +96,8 @@ class OnnxDetector:
         ]
         self._runs = [BoundRun(session, feed, used, preallocate) for feed in feeds]
         self._placements: list[list[Placement]] = [[] for _ in range(LANES)]
-        # TensorRT would stop to build an engine for each new batch size.
-        self._padded_batch = None if inputs.dynamic_batch and opened.provider != "tensorrt" else inputs.batch
+        # At each new batch size, TensorRT would build an engine, and CUDA would plan its convolutions again.
+        self._padded_batch = None if inputs.dynamic_batch and opened.provider == "cpu" else inputs.batch
         # numpy reduces float16 one element at a time, so it is widened first.
         self._widened = [np.empty(a.shape[1:], np.float32) if preallocate else None for a in used.values()]
         layout.find(self._one_frame(list(used.values()), 0), place(inputs.size, inputs.size, "stretched"))
@@ -106,7 +107,6 @@ class OnnxDetector:
             layout=layout.name,
             input_size=inputs.size,
             batch=spec.batch,
-            fallback=opened.fallback,
             versions={
                 "onnxruntime": onnxruntime.__version__,
                 "opencv": cv2.__version__,

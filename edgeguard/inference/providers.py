@@ -1,17 +1,22 @@
 """Open an onnxruntime session on the provider asked for, and never quietly on another."""
 
-import re
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import onnxruntime
 
 from edgeguard.errors import ModelError
-from edgeguard.modelfile import model_sha256, side_files
+from edgeguard.inference.detector import Detector
+from edgeguard.inference.engines import EngineCache
+from edgeguard.inference.node_places import count_nodes, node_places, notes_on_places
+from edgeguard.inference.runtime_failure import RuntimeFailure, runtime_message
+from edgeguard.modelfile import side_files
 from edgeguard.modelspec import ModelSpec
 
-T = TypeVar("T")
+T = TypeVar("T", bound=Detector)
 
 # Best first.
 PROVIDERS = {
@@ -20,16 +25,13 @@ PROVIDERS = {
     "cpu": "CPUExecutionProvider",
 }
 LOG_FATAL_ONLY = 4  # Errors come back as exceptions, and are reported from there.
-
-
-class RuntimeFailure(ModelError):
-    """onnxruntime could not open or run the model. Another provider may manage."""
+# A transformer's layer normalisation overflows in half precision, so it stays in full.
+_HALF_PRECISION = {"trt_fp16_enable": "True", "trt_layer_norm_fp32_fallback": "True"}
 
 
 class Opened(NamedTuple):
     session: Any
     provider: str
-    fallback: str | None
 
 
 def on_best_provider(spec: ModelSpec, path: Path, build: Callable[[Opened], T]) -> T:
@@ -47,23 +49,49 @@ def on_best_provider(spec: ModelSpec, path: Path, build: Callable[[Opened], T]) 
         if provider == "cpu":
             break
         try:
-            return build(
-                Opened(_open(spec, path, provider, installed), provider, "; ".join(failures) or None)
-            )
+            # Operators that a provider lacks go to those after it.
+            on_gpu = _on_gpu(spec, path, installed[installed.index(provider) :], build)
         except RuntimeFailure as error:
             failures.append(f"{provider} failed: {error}")
+        else:
+            on_gpu.info = replace(on_gpu.info, fallback="; ".join(failures) or None)
+            return on_gpu
     # Even where a GPU is demanded, only the CPU can show whether the file or the provider is at fault.
-    on_cpu = build(Opened(_open(spec, path, "cpu", installed), "cpu", "; ".join(failures) or None))
+    on_cpu = build(_open(path, _session_options(spec, "cpu"), ["cpu"], {}))
     if spec.provider not in ("auto", "cpu"):
         raise ModelError(failures[0], "provider")
+    notes = on_cpu.info.notes + notes_on_places(spec, "cpu", [])
+    on_cpu.info = replace(on_cpu.info, fallback="; ".join(failures) or None, notes=notes)
     return on_cpu
 
 
-def runtime_message(error: Exception) -> str:
-    """onnxruntime's own words, without its status prefix."""
-    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .*? failed:)?", "", str(error))
-    text = " ".join(text.split())
-    return text if len(text) <= 500 else f"{text[:150]} ... {text[-345:]}"
+def _on_gpu(spec: ModelSpec, path: Path, chain: list[str], build: Callable[[Opened], T]) -> T:
+    tensorrt = _HALF_PRECISION if spec.precision == "fp16" else {}
+    try:
+        if chain[0] != "tensorrt" or spec.engine_cache_dir is None:
+            return _profiled(spec, path, chain, tensorrt, build)
+        cache = EngineCache(spec.engine_cache_dir, spec, path, onnxruntime.__version__)
+        return cache.load(lambda: _profiled(spec, path, chain, tensorrt | cache.provider_options, build))
+    except OSError as error:
+        raise RuntimeFailure(f"its engine cache or its profile cannot be written: {error}") from error
+
+
+def _profiled(
+    spec: ModelSpec, path: Path, chain: list[str], tensorrt: Mapping[str, str], build: Callable[[Opened], T]
+) -> T:
+    """The runs at load are profiled, to see where the nodes really run."""
+    provider, options = chain[0], _session_options(spec, chain[0])
+    with tempfile.TemporaryDirectory(prefix="edgeguard-profile-") as folder:
+        options.enable_profiling, options.profile_file_prefix = True, f"{folder}/load"
+        opened = _open(path, options, chain, tensorrt)
+        detector = build(opened)
+        places = node_places(opened.session)
+    nodes = count_nodes(places)
+    if nodes and provider not in nodes:
+        raise RuntimeFailure(f"it started, but left every node of this model to {' and '.join(nodes)}")
+    notes = detector.info.notes + notes_on_places(spec, provider, places)
+    detector.info = replace(detector.info, nodes=nodes, notes=notes)
+    return detector
 
 
 def _check_readable(path: Path) -> None:
@@ -82,14 +110,11 @@ def _check_readable(path: Path) -> None:
         raise ModelError("this is a Git LFS pointer, not the model; run `git lfs pull`")
 
 
-def _open(spec: ModelSpec, path: Path, provider: str, installed: list[str]) -> Any:
-    # Operators that a provider lacks go to those after it.
-    chain = installed[installed.index(provider) :]
-    providers = [(PROVIDERS[name], _provider_options(spec, path, name)) for name in chain]
+def _open(path: Path, options: Any, chain: list[str], tensorrt: Mapping[str, str]) -> Opened:
+    provider = chain[0]
+    providers = [(PROVIDERS[name], dict(tensorrt) if name == "tensorrt" else {}) for name in chain]
     try:
-        session = onnxruntime.InferenceSession(
-            str(path), _session_options(spec, provider), providers=providers, enable_fallback=False
-        )
+        session = onnxruntime.InferenceSession(str(path), options, providers=providers, enable_fallback=False)
     except Exception as error:  # onnxruntime's exceptions share no narrower base.
         raise RuntimeFailure(_why_not_opened(path, error)) from error
     session.disable_fallback()
@@ -97,7 +122,7 @@ def _open(spec: ModelSpec, path: Path, provider: str, installed: list[str]) -> A
         raise RuntimeFailure(
             f"onnxruntime could not start it and fell back to {actual}; check the GPU's driver and libraries"
         )
-    return session
+    return Opened(session, provider)
 
 
 def _why_not_opened(path: Path, error: Exception) -> str:
@@ -119,15 +144,3 @@ def _session_options(spec: ModelSpec, provider: str) -> Any:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.add_session_config_entry("session.inter_op.allow_spinning", "0")
     return options
-
-
-def _provider_options(spec: ModelSpec, path: Path, provider: str) -> dict[str, str]:
-    if provider != "tensorrt" or spec.engine_cache_dir is None:
-        return {}
-    try:
-        # TensorRT's own cache key leaves out the weights, so a retrained model would get the old engine.
-        folder = spec.engine_cache_dir / f"{model_sha256(path)[:16]}-onnxruntime-{onnxruntime.__version__}"
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise RuntimeFailure(f"its engine cache cannot be made: {error}") from error
-    return {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(folder)}

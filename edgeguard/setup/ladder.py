@@ -21,7 +21,7 @@ class Timing(NamedTuple):
     info: ModelInfo
 
     def __str__(self) -> str:
-        where = f" on {self.info.provider}" if self.info.provider else ""
+        where = f" on {self.info.place}" if self.info.place else ""
         return f"P95 {format_duration(self.p95_ms / 1000)}{where}, {format_size(self.footprint_bytes)}"
 
 

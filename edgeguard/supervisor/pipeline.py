@@ -143,7 +143,9 @@ class Pipeline:
         if p95_ms is not None and limit_ms is not None and p95_ms > limit_ms:
             why = say("workers.too_slow", model=worker.name, p95_ms=p95_ms, limit_ms=limit_ms)
             return Failure("too_slow", why, {"trial_p95_ms": round(p95_ms, 2), "limit_ms": limit_ms})
-        if order.reason == "provider" and worker.info.fallback is not None:
+        # CUDA is better than the CPU, even while TensorRT still fails.
+        is_no_better = worker.info.provider in ("cpu", self.active.info.provider)
+        if order.reason == "provider" and worker.info.fallback is not None and is_no_better:
             return Failure("no_better", worker.info.fallback)
         return None
 
