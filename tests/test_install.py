@@ -61,6 +61,18 @@ def test_a_state_folder_elsewhere_is_waited_for_and_writable_also_in_the_check()
     assert {writable, "User=edgeguard"} < set(unit.sandbox_settings(state_dir)) < set(lines)
 
 
+def test_each_products_files_are_checked_and_its_image_folders_are_writable(device):
+    inbox = {"source": "/mnt/camera a", "width": 64, "height": 48, "after": "move"}
+    other = {"source": "/mnt/b", "move_to": "/mnt/done", "samples": "/mnt/no samples"}
+    second = {"number": 2, "cameras": {"top": other}, "models": [{"name": "m", "path": "/mnt/b.onnx"}]}
+    device.configure(
+        device={"product": "a"}, cameras={"top": inbox}, products={"a": {"number": 1}, "b": second}
+    )
+    installation = installing.Installation(device.path)
+    assert ' "-/mnt/camera a" -/mnt/b -/mnt/done\n' in installation.unit
+    assert {"/mnt/b.onnx does not exist", "/mnt/no samples does not exist"} < set(installation.obstacles())
+
+
 @pytest.mark.parametrize("name", ["100%", "$HOME", "a\nUser=root", "it's"])
 def test_a_path_that_systemd_would_misread_is_refused(name):
     with pytest.raises(UserError, match="would misread"):
@@ -103,7 +115,8 @@ def test_only_a_state_folder_of_edgeguards_own_is_taken_over(public):
     assert found() == found(public / "new/state") == ""
     (public / "models").mkdir()
     assert "not edgeguard's" in found()
-    (public / "edgeguard.db").touch()
+    for name in ("edgeguard.db", "images.db", "parts.db-wal", "plc.state", "sight"):
+        (public / name).touch()
     assert found() == ""
     (public / "thesis.pdf").touch()
     assert "not edgeguard's" in found()

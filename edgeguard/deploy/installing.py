@@ -6,7 +6,7 @@ import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 
-from edgeguard.config.loading import load_config
+from edgeguard.config.loading import ConfigFile, load_config
 from edgeguard.config.schema import SERVICE_STATE_ROOT
 from edgeguard.deploy import obstacles, secrets_file
 from edgeguard.deploy.account import service_account
@@ -33,7 +33,7 @@ class Installation:
         self.state_dir = (device.state_dir or SERVICE_STATE_ROOT / device.id).resolve()
         self._program = Path(sysconfig.get_path("scripts")) / "edgeguard"
         self._account = service_account()
-        self.unit = unit_text(self._program, self.config_path, self.state_dir)
+        self.unit = unit_text(self._program, self.config_path, self.state_dir, _image_folders(self._file))
 
     def obstacles(self) -> list[str]:
         return [
@@ -103,6 +103,16 @@ class Installation:
             yield command(
                 f"link {COMMAND_LINK} to {self._program}", "ln", "-sfn", self._program, COMMAND_LINK
             )
+
+
+def _image_folders(file: ConfigFile) -> list[Path]:
+    folders = []
+    for camera in (each for product in file.every_product() for each in product.config.cameras.values()):
+        if camera.after != "keep" and (source := Path(camera.source)).is_absolute():
+            target = Path(os.path.normpath(source / camera.move_to))
+            is_apart = camera.after == "move" and not target.is_relative_to(source)
+            folders += [source, target] if is_apart else [source]
+    return list(dict.fromkeys(folders))
 
 
 def _add_user() -> None:

@@ -18,8 +18,11 @@ from edgeguard.storage import database
 
 _EMPTIED_AT_BOOT = ("/tmp", "/run", "/dev/shm")
 # A folder from a trial by hand is taken over. Any other may be a home or a whole disk, which must not be.
-_LEFT_BY_A_CHECK = {"engines", "lost+found"}
-_LEFT_BY_A_RUN = _LEFT_BY_A_CHECK | {"edgeguard", "control", "revisions", "models", "pictures", "recorder"}
+_LEFT_BY_A_CHECK = {"engines", "samples", "lost+found"}
+_LEFT_BY_A_RUN = _LEFT_BY_A_CHECK | {
+    *("control", "edgeguard", "images", "models", "part_pictures", "parts", "pictures", "plc"),
+    *("recorder", "refused", "revisions", "sight", "sparkplug"),
+}
 
 
 def machine_obstacles() -> Iterator[str]:
@@ -42,16 +45,18 @@ def program_obstacles(account: Account, program: Path) -> Iterator[str]:
 
 
 def config_obstacles(account: Account, file: ConfigFile) -> Iterator[str]:
-    config = file.config
+    config, products = file.config, [each.config for each in file.every_product()]
+    cameras = [camera for product in products for camera in product.cameras.values()]
     needed = [layer.path for layer in file.layers]
-    for model in config.models:
+    needed += [camera.samples for camera in cameras if camera.samples]
+    for model in (each for product in products for each in product.models):
         needed += [path for path in (model.path, model.labels) if isinstance(path, Path)]
         if model.path is not None and model.detector is None and os.access(model.path, os.R_OK):
             needed += side_files(model.path) if model.path.is_file() else []
     if config.mqtt is not None:
         needed += filter(None, (config.mqtt.ca_file, config.mqtt.cert_file, config.mqtt.key_file))
     # These may come later.
-    optional = [Path(camera.source) for camera in config.cameras.values() if camera.source.startswith("/")]
+    optional = [Path(camera.source) for camera in cameras if camera.source.startswith("/")]
     for path in dict.fromkeys([*needed, *optional, lock_path(file.path)]):
         if path in needed and not os.path.exists(path):  # noqa: PTH110 - Path's may raise EACCES
             yield f"{path} does not exist"

@@ -1,6 +1,7 @@
 """The systemd unit's text, and the places that an installation uses."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from edgeguard.config.schema import SERVICE_STATE_ROOT
@@ -80,13 +81,14 @@ SystemCallArchitectures=native
 """
 
 
-def unit_text(program: Path, config: Path, state_dir: Path) -> str:
+def unit_text(program: Path, config: Path, state_dir: Path, image_folders: Sequence[Path] = ()) -> str:
+    """`image_folders` are those in which the service moves or deletes images."""
     return _UNIT.format(
         heading=_HEADING,
         program=_word(program),
         config=_word(config),
         mounted=" ".join(map(_word, [program, config, *_elsewhere(state_dir)])),
-        sandbox=_sandbox(state_dir),
+        sandbox=_sandbox(state_dir, image_folders),
     )
 
 
@@ -109,12 +111,14 @@ def installed_unit() -> str | None:
     return text
 
 
-def _sandbox(state_dir: Path) -> str:
+def _sandbox(state_dir: Path, image_folders: Sequence[Path] = ()) -> str:
+    # With a "-", the service starts even while the folder is missing.
+    optional = [_word(f"-{folder}") for folder in image_folders]
     return _SANDBOX.format(
         user=USER,
         secrets=SECRETS_FILE,
         state_name=SERVICE_STATE_ROOT.name,
-        writable=" ".join(["/tmp", "/var/tmp", *map(_word, _elsewhere(state_dir))]),
+        writable=" ".join(["/tmp", "/var/tmp", *map(_word, _elsewhere(state_dir)), *optional]),
     )
 
 
@@ -122,7 +126,7 @@ def _elsewhere(state_dir: Path) -> list[Path]:
     return [] if state_dir.is_relative_to(SERVICE_STATE_ROOT) else [state_dir]
 
 
-def _word(path: Path) -> str:
+def _word(path: Path | str) -> str:
     text = str(path)
     # Each setting has its own rules for these.
     if re.search(r"""["'\\%$]""", text) or not text.isprintable():
