@@ -124,7 +124,7 @@ class Found:
     shapes: Sequence[Shape | None] = ()
     # An anomaly model's or a classifier's score for the whole picture.
     score: float | None = None
-    # The score is over the threshold, and no row stands for it.
+    # The score alone fails the frame, whatever the rules say of its rows.
     anomalous: bool = False
     # False for a classifier, whose box is only the part of the frame that it was shown.
     located: bool = True

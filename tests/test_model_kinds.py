@@ -6,6 +6,7 @@ import numpy as np
 import PIL.Image
 import pytest
 
+from edgeguard.config.camera import CameraConfig
 from edgeguard.config.models import PreprocessConfig
 from edgeguard.errors import ModelError
 from edgeguard.heat import with_heat
@@ -13,6 +14,7 @@ from edgeguard.inference.detector import detect
 from edgeguard.inference.load import load_detector
 from edgeguard.inference.preprocess import IMAGENET, Canvas, Recipe
 from edgeguard.modelspec import Found, ModelSpec, Preprocess
+from edgeguard.station.rules import judge
 from support.onnx_models import (
     bright_anomaly_model,
     brightness_model,
@@ -82,6 +84,9 @@ def test_a_classifier_passes_only_a_good_label_that_it_is_sure_of(load, shares, 
     found = detect(detector, FRAME)
     assert found.score == pytest.approx(max(shares)) and not found.located
     assert [(*row[:4], row[5]) for row in found.rows] == ([(0, 0, 128, 96, failed_as)] if failed_as else [])
+    lenient = CameraConfig(source="sim:wafer", width=128, height=96, rules={"crack": {"allow": 1}})
+    is_sure = failed_as != 1 and max(shares) > 0.38
+    assert judge(found, detector.info.labels, lenient).result == ("clear" if is_sure else "detected")
 
 
 @pytest.mark.parametrize(

@@ -82,4 +82,5 @@ class Classify(Layout):
             return Found([], score=min(best, 1.0), located=False)
         width, height = placement.frame_size
         row = (0.0, 0.0, float(width), float(height), min(float(scores[suspect]), 1.0), suspect)
-        return Found([row], score=min(best, 1.0), located=False)
+        # If it is sure of no label, a rule that excuses the likeliest bad one must not make a pass.
+        return Found([row], score=min(best, 1.0), anomalous=best < self.threshold, located=False)
