@@ -59,6 +59,7 @@ AlarmReason = Literal[
     "product_unavailable",
     "records_lost",
     "plc_unavailable",
+    "trigger_windows_overlap",
     "sparkplug_unavailable",
 ]
 

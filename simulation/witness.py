@@ -59,7 +59,10 @@ class Witness:
 
     def admitted(self, ticket):
         is_changing = self._run.core.products.is_changing
-        self._run.station.admit(ticket, self._world.now, is_triggered=False, is_changing_product=is_changing)
+        is_in_a_part = self._run.station.admit(
+            ticket, self._world.now, is_triggered=False, is_changing_product=is_changing
+        )
+        return is_in_a_part or not is_changing
 
     def inspected(self, ticket, inspection):
         assert inspection.found.rows[0][0] == int(ticket.name), "a frame got another frame's answer"

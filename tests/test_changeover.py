@@ -4,7 +4,10 @@ import pytest
 
 from edgeguard.config.loading import load_config
 from edgeguard.errors import UserError
+from support.camera_plugins import camera_table
+from support.folder_bench import SIZE, image
 from support.revisions import edit, running
+from support.waiting import wait_for
 
 PRODUCTS = """\
 [device]
@@ -95,3 +98,32 @@ def test_each_frame_is_judged_by_its_own_product_through_a_failure_a_rollback_an
     device.close()
     (result,) = device.start().wait_results(result="clear")
     assert (result["product"], result["model"]) == ("b", "b-heavy")
+
+
+def test_while_the_last_part_is_finished_the_next_products_images_are_not_judged(device):
+    def drop(camera, name):
+        (device.folder / camera / f"{name}.png").write_bytes(image(200))
+        return wait_for(
+            lambda: [r for r in device.results if (r["camera"], r["frame_name"]) == (camera, f"{name}.png")]
+        )[0]
+
+    cameras = {name: camera_table(device.folder / name, *SIZE) for name in ("top", "side")}
+    for name in cameras:
+        (device.folder / name).mkdir()
+    products, models = {"a": {"number": 1}, "b": {"number": 2}}, [device.faulty("only", labels=["dent"])]
+    station = {"parts_by": "name", "deadline": "1m"}
+    device.start(cameras=cameras, models=models, products=products, device={"product": "a"}, station=station)
+    device.wait_status(state="healthy")
+    assert drop("top", "last of a")["result"] == "clear"
+
+    assert device.command("select_product", product="b")["ok"]
+
+    assert drop("top", "first of b")["reason"] == "changeover"
+    assert drop("side", "last of a")["result"] == "clear"
+    device.wait_event("product_selected", product="b")
+    [part] = device.command("find_part", part_id="last of a")["data"]["parts"]
+    assert (part["verdict"], part["product"]) == ("pass", "a")
+
+    products["a"]["cameras"] = {"top": {"rules": {"dnet": {"allow": 1}}}}
+    edit(device, products=products)
+    assert 'has no label "dnet"' in device.cli("apply").stderr

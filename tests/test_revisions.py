@@ -66,6 +66,14 @@ def test_only_the_camera_that_changed_is_reopened_and_a_rule_needs_no_new_worker
     assert metrics["frames_captured"] == metrics["frames_inspected"] + metrics["frames_in_flight"]
 
 
+def test_an_edit_of_every_nth_frame_acts_at_once(device):
+    device.start(models=[device.faulty("only", every_nth_frame=2)]).wait_results(reason="skipped")
+    edit(device, models=[device.faulty("only")])
+    assert device.cli("apply").returncode == 0
+    results = device.wait_results(4, config_revision=device.status()["config_revision"])
+    assert {each["result"] for each in results} == {"clear"}
+
+
 def test_a_bad_edit_is_rejected_and_after_a_restart_the_last_good_revision_runs(device):
     before = running(device)
     good = device.path.read_text()

@@ -80,6 +80,38 @@ def test_the_kept_copy_runs_when_the_models_folder_has_gone(device):
     assert not device.events("alarm")
 
 
+DEAD_SHARE = """
+import io, os, time
+
+def hanging(call):
+    def guarded(path, *more, **keywords):
+        while "dead_share" in str(path) and os.access(os.environ["SHARE_IS_DEAD"], os.F_OK):
+            time.sleep(1)
+        return call(path, *more, **keywords)
+    return staticmethod(guarded)
+
+os.stat, os.lstat, os.open, io.open = map(hanging, (os.stat, os.lstat, os.open, io.open))
+"""
+
+
+def test_a_share_that_stops_answering_holds_up_neither_the_supervisor_nor_a_new_worker(device):
+    (folder := device.folder / "dead_share").mkdir()
+    shutil.copy(files("edgeguard_models") / "wafer_light.onnx", folder / "model.onnx")
+    (device.folder / "sitecustomize.py").write_text(DEAD_SHARE)
+    env = {"PYTHONPATH": str(device.folder), "SHARE_IS_DEAD": str(flag := device.folder / "flag")}
+    device.start(env=env, models=[{"name": "only", "path": "dead_share/model.onnx"}])
+    pid = device.wait_status(inspecting=True)["worker_pid"]
+    wait_for(lambda: list(device.state_dir.glob("models/*.model.onnx")))
+
+    flag.touch()
+    wait_for(lambda: "does not answer" in " ".join(device.status()["notes"]))
+    os.kill(pid, signal.SIGKILL)
+
+    wait_for(lambda: "copy in the state folder" in " ".join(device.status()["notes"]))
+    device.wait_results(3, model="only")
+    device.stop()
+
+
 def test_a_hold_outlasts_a_restart_and_an_alarm_stands_as_long_as_its_cause(device):
     device.steer("light", resident_mb=150)
     device.start(playbook={"memory": {"alert_above": "140MB"}}).wait_status(inspecting=True)

@@ -1,5 +1,9 @@
 """A running service that goes blind, and one that is offered a worse model."""
 
+import os
+import shutil
+import signal
+from importlib.resources import files
 from pathlib import Path
 
 from edgeguard.cli.main import main
@@ -84,3 +88,19 @@ def test_a_worse_model_is_always_refused_and_a_fallback_states_its_price(device,
     assert cli("apply")[0] == 0
     assert device.status()["config_revision"] != better
     assert "--accept-worse" in cli("history")[1]
+
+
+def test_weights_that_are_overwritten_do_not_get_past_the_samples_through_a_crash(device):
+    shipped, model = files("edgeguard_models"), device.folder / "model.onnx"
+    shutil.copy(shipped / "wafer_light.onnx", model)
+    write_samples(device.folder / "known", good=1, bad=1)
+    cameras = {"top": device.sim_camera(samples="known", fps=5)}
+    device.start(cameras=cameras, models=[{"name": "only", "path": "model.onnx"}])
+    pid = device.wait_status(inspecting=True)["worker_pid"]
+    wait_for(lambda: list(device.state_dir.glob("models/*.model.onnx")))
+
+    shutil.copy(shipped / "wafer_heavy.onnx", model)
+    device.wait_status(unapplied_edit=True)
+    os.kill(pid, signal.SIGKILL)
+
+    wait_for(lambda: "copy in the state folder" in " ".join(device.status()["notes"]))

@@ -102,6 +102,20 @@ def test_without_a_deadline_a_part_waits_for_results_and_ten_seconds_for_a_frame
     assert bench.verdicts() == ["missing_frame", "pass"]
 
 
+@pytest.mark.parametrize("parts_by", ["name", "frame"])
+def test_images_that_waited_in_their_folders_still_make_whole_parts(parts_by):
+    bench = Bench(parts_by, deadline_s=None, within_s=0.02)
+    made = [("top", 0, "SN1"), ("side", 0.01, "SN1"), ("top", 1, "SN2"), ("side", 30, "SN2")]
+    for turn, (camera, made_s, name) in enumerate(made):
+        bench.frame(camera, 100 + turn, CLEAR, name, made_s=made_s)
+    assert bench.verdicts() == ["pass", "missing_frame", "missing_frame"]
+
+
+def test_a_pattern_finds_the_id_of_an_image_in_a_subfolder():
+    assert Bench("name", pattern=r"^(SN\d+)").plan.id_in("2026-03-01/SN7_top.jpg") == "SN7"
+    assert Bench("name", pattern=r"^(.+)/").plan.id_in("SN7/top.jpg") == "SN7"
+
+
 def test_a_triggered_frame_that_fits_two_parts_spoils_both_and_no_third():
     bench = Bench("trigger", cameras=["top"], window_s=(0, 0.2))
     bench.core.trigger(0, 0)
@@ -110,6 +124,7 @@ def test_a_triggered_frame_that_fits_two_parts_spoils_both_and_no_third():
     bench.core.trigger(0.1, 0.1)
     bench.frame("top", 0.11, CLEAR)
     assert bench.verdicts() == ["extra_frame", "extra_frame", "pass"]
+    assert [part.disputed for part in bench.judged] == [("top",), ("top",), ()]
 
 
 def test_the_frame_of_a_refused_part_never_passes_the_next():

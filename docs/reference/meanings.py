@@ -63,6 +63,7 @@ ALARMS = {
     "product_unavailable": "The product that was asked for is unknown or cannot load. The line is not ready",
     "records_lost": "Part records were removed before the broker had them, or could not be written",
     "plc_unavailable": "`plc.modbus` cannot be served",
+    "trigger_windows_overlap": "A frame fitted two parts. Make that camera's `trigger_window` shorter",
     "sparkplug_unavailable": "Sparkplug messages cannot be sent",
 }
 REVISION_REASONS = {

@@ -17,6 +17,9 @@ SENTENCES = {
     "dropped": "Part records could not be stored, and some are lost. Records lost: {count}.",
     "damaged": "The part records were damaged ({cause}). They were set aside as {file}.",
     "deleted": "The file of part records was deleted. A new one was made: {file}.",
+    "windows_overlap": "A frame from camera {camera} fitted two parts, so neither was inspected. "
+    "Make its trigger_window shorter than the time between parts, or a late frame may be taken for the "
+    "next part's.",
     "plc_unavailable": "The PLC cannot connect, because {address} cannot be served ({cause}).",
     "plc_refused": "A Modbus client at {address} was refused, because it is not in plc.allow_from.",
 }

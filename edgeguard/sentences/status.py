@@ -28,5 +28,5 @@ SENTENCES = {
     "on_probation": "Revision {revision} is on probation.",
     "unpinned": "This line is unpinned: `edgeguard pin` has not been run.",
     "partly_pinned": "The lock file leaves {names} unpinned.",
-    "kept_copy": "The file of {model} could not be loaded, so the copy in the state folder runs.",
+    "kept_copy": "The file of {model} is gone or has changed, so the copy in the state folder runs.",
 }

@@ -78,21 +78,25 @@ class StationCore:
 
     def admit(
         self, frame: FrameRecord, now_s: float, *, is_triggered: bool, is_changing_product: bool = False
-    ) -> None:
-        """`is_triggered`: the camera takes one frame of each part, where others run freely."""
+    ) -> bool:
+        """True if the frame is in a part that may still be inspected.
+
+        `is_triggered`: the camera takes one frame of each part, where others run freely.
+        """
         self.expire(now_s)
         if frame.camera not in self.plan.windows_s or frame.captured_s is None:
-            return
+            return False
         shot = self._unsettled[frame.camera, frame.seq] = Shot(frame, is_triggered)
         if self.plan.parts_by == "trigger":
             self._join_triggers(shot)
-            return
-        new = OpenPart(self.plan, frame.captured_s, refusal="changeover" if is_changing_product else None)
-        part = self._by_name(shot, new) if self.plan.parts_by == "name" else self._by_time(shot, new)
-        part.take(shot)
-        if part is new:
-            self._begin(part, now_s)
-            self.expire(now_s)
+        else:
+            new = OpenPart(self.plan, frame.captured_s, refusal="changeover" if is_changing_product else None)
+            part = self._by_name(shot, new) if self.plan.parts_by == "name" else self._by_time(shot, new)
+            part.take(shot)
+            if part is new:
+                self._begin(part, now_s)
+                self.expire(now_s)
+        return any(not each.is_closed and each.refusal is None for each in shot.parts)
 
     def settle(self, frame: FrameRecord, now_s: float) -> bool:
         """True if the frame is in a part that is still open."""
@@ -138,7 +142,9 @@ class StationCore:
             new.refusal, new.takes_frames = new.refusal or "no_part_id", False
             return new
         part = self._open_by_id.get(new.part_id)
-        if part is not None and part.takes_frames and shot.frame.camera in part.plan.windows_s:
+        # Images that have waited in their folders come together, however far apart they were made.
+        is_near = part is not None and abs(new.began_s - part.began_s) <= part.plan.wait_s
+        if part is not None and is_near and part.takes_frames and shot.frame.camera in part.plan.windows_s:
             return part
         self._open_by_id[new.part_id] = new
         return new
@@ -167,7 +173,9 @@ class StationCore:
         if part.began_s < self._product_since_s:
             part.refusal = "changeover"
         self._open[part] = None
-        heapq.heappush(self._due, (part.began_s + part.plan.wait_s, next(self._order), part))
+        # If this image has waited its turn in a folder, the other cameras' images may be waiting too.
+        waits_from_s = now_s if part.plan.deadline_s is None else part.began_s
+        heapq.heappush(self._due, (waits_from_s + part.plan.wait_s, next(self._order), part))
         self._on_begin()
         return part
 

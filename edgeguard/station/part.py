@@ -45,6 +45,8 @@ class JudgedPart:
     verdict: PartVerdict
     reason: PartReason | None
     views: dict[str, View]
+    # The cameras whose frame fitted another part too.
+    disputed: tuple[str, ...] = ()
 
     @property
     def defects(self) -> list[Inspection]:
@@ -101,8 +103,9 @@ class OpenPart:
                 verdict = "pass"
         has_no_time = any(view.frame and view.frame.captured_s is None for view in views.values())
         began_s = None if has_no_time else self.began_s
+        disputed = tuple(name for name, shots in self.shots.items() if any(s.is_disputed for s in shots))
         return JudgedPart(
-            self.plan.run, self.part_id, self.trigger_number, began_s, now_s, verdict, reason, views
+            self.plan.run, self.part_id, self.trigger_number, began_s, now_s, verdict, reason, views, disputed
         )
 
     def _view(self, camera: str) -> View:

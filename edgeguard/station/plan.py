@@ -37,7 +37,8 @@ class Plan:
             return None
         if self.id_pattern is None:
             return posixpath.splitext(name)[0] or None
-        match = self.id_pattern.search(name)
+        # A pattern such as ^(SN\d+) is meant for the file, also when that lies in a subfolder.
+        match = self.id_pattern.search(name) or self.id_pattern.search(posixpath.basename(name))
         return (match and match[1]) or None
 
 

@@ -113,9 +113,9 @@ class CameraSet:
         route, accounts = self.routes[link.name], self._accounts
         accounts.meters[link.name].frame_came(frame.captured_s, frame.decode_ms)
         ticket = accounts.flow.admit(link.queue, frame, route.stamp)
-        accounts.outputs.admitted(ticket)
+        may_judge = accounts.outputs.admitted(ticket)
         is_from_before = frame.arrived_s is not None and frame.arrived_s < self.product_since_s
-        is_in_doubt = self.is_changing_product or is_from_before
+        is_in_doubt = self.is_changing_product or is_from_before or not may_judge
         route.pipeline.admit(ticket, "changeover" if is_in_doubt else frame.missed)
 
     def _add(self, name: str) -> "CameraLink":

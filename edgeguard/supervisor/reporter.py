@@ -145,15 +145,15 @@ class Reporter:
     def changed(self) -> None:
         self._on_change()
 
-    def admitted(self, ticket: Ticket) -> None:
-        if self.station is not None:
-            self.station.frame_admitted(ticket)
+    def admitted(self, ticket: Ticket) -> bool:
+        return self.station is None or self.station.frame_admitted(ticket)
 
     def inspected(self, ticket: Ticket, inspection: Inspection) -> None:
         self.pictures.offer(ticket, inspection)
 
     def settled(self, ticket: Ticket) -> None:
-        self.journal.commit(self._run, ticket, self.accounts.record)
+        if not self.journal.commit(self._run, ticket, self.accounts.record) and self.station is not None:
+            self.station.result(ticket)  # Its part must not wait for a result that will never come.
 
     def held(self, camera: str) -> int:
         return self.journal.holds(camera)

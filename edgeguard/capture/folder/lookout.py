@@ -173,7 +173,7 @@ class Lookout:
             elif self.arrivals.get(name) is None and self._is_new(name, stat):
                 version = (stat.st_size, stat.st_mtime_ns)
                 self.arrivals.look_at(
-                    Arrival(name, "found", self._scanned_s, now_s, is_first, version), now_s
+                    Arrival(name, "found", self._scanned_s, now_s, not self.has_scanned, version), now_s
                 )
             if count % _FILES_A_STEP == 0:
                 yield

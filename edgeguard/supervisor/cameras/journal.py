@@ -87,16 +87,18 @@ class Journal:
         """How many of its results wait to be published."""
         return len(self._held.get(camera, ()))
 
-    def commit(self, run: RunIdentity, ticket: Ticket, publish: Callable[[Ticket], None]) -> None:
-        """Calls `publish` in each camera's order: at once, or for an image when its result is on disk."""
+    def commit(self, run: RunIdentity, ticket: Ticket, publish: Callable[[Ticket], None]) -> bool:
+        """Calls `publish` in each camera's order: at once, or for an image when its result is on disk.
+
+        False for an image that was cut off by a stop. It gets its one result when the camera is next opened.
+        """
         camera, image = ticket.camera, self._in_flight.pop((ticket.camera, ticket.seq), None)
         if image is None and not self.holds(camera):
             publish(ticket)
-            return
+            return True
         if image is not None and ticket.outcome == "stopping":
-            # It stays in the folder, and gets its one result when the camera is next opened.
             self._unrecorded[camera].pop(image, None)
-            return
+            return False
         held = _Held(ticket, publish, time.monotonic())
         self._held[camera].append(held)
         if image is not None:
@@ -108,6 +110,7 @@ class Journal:
                 lambda file: file.add_result(image, result), lambda: self._committed(held, image)
             )
         self._publish_ready(camera)
+        return True
 
     def tick(self, now_s: float) -> None:
         if any(held and now_s - held[0].since_s > _LONGEST_COMMIT_S for held in self._held.values()):

@@ -21,7 +21,8 @@ class Outputs(Protocol):
     def changed(self) -> None:
         """The status may be different now."""
 
-    def admitted(self, ticket: Ticket) -> None: ...
+    def admitted(self, ticket: Ticket) -> bool:
+        """False if the frame may show the next product, while the open parts of this one are finished."""
 
     def inspected(self, ticket: Ticket, inspection: Inspection) -> None:
         """The frame's pixels are still in its slot."""

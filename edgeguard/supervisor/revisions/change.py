@@ -158,7 +158,7 @@ class Change:
                     Load(plan, rung, rung in changed, keep=True) for rung in range(first, len(plan.models))
                 ]
         self.loads = ModelLoads(line.pool, [*tried, *kept])
-        self.loads.findings.problems += [] if self.is_rollback else self._broken_rules()
+        self.loads.findings.problems += [] if self.is_rollback else dict.fromkeys(self._broken_rules())
         self._cancel = self.loads.cancel
         self.loads.begin(self._loaded)
 
@@ -169,10 +169,12 @@ class Change:
         return [rung for rung in rungs if plan.model_identity(rung) not in known]
 
     def _broken_rules(self) -> list[str]:
-        """A model that has not changed is not loaded again, but the cameras' rules for it may be new."""
+        """A model that has not changed is not loaded again, but any product's rules for it may be new."""
+        assert self.revision is not None
+        products = self.revision.every_product()
         return [
             problem
-            for plan in self.plans
+            for plan in (Plan(each, ladder, {}) for each in products for ladder in each.config.ladders)
             for rung in range(len(plan.models))
             if (info := self._line.pool.infos.get(plan.model_identity(rung)))
             for problem in broken_rules(plan, rung, info)

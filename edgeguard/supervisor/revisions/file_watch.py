@@ -45,6 +45,8 @@ class FileWatch:
             self._seen = None
         elif found is not None:
             self.edit = found[0]
+            stated = running.contents.model_sha256
+            line.pool.overwritten = {stated[key] for key in stated if found[1].get(key) != stated[key]}
             self._hold_to_pins(running, found[1])
 
     def _compare(self, running: Revision) -> tuple[str | None, dict[str, str]] | None:

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Protocol
 
 from edgeguard.config.schema import Config
 from edgeguard.errors import UserError
-from edgeguard.events import Report
+from edgeguard.events import Report, alarm
+from edgeguard.rate_limit import RateLimit
 from edgeguard.reporting.broker import Broker
 from edgeguard.reporting.codes import PartReason
 from edgeguard.reporting.commands import Command
@@ -76,6 +77,7 @@ class Station(Sink):
         self._plc: Plc | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._numbers = count(1)
+        self._overlap_alarms = RateLimit(1, 3600)
         self._from_keeper: deque[Callable[[], object]] = deque()
         self._is_started = self._is_closed = False
 
@@ -110,14 +112,17 @@ class Station(Sink):
             )
         self._configure_plc(config)
 
-    def frame_admitted(self, frame: FrameRecord) -> None:
-        self._core.admit(
+    def frame_admitted(self, frame: FrameRecord) -> bool:
+        """False if it is part of nothing that the product in use may still judge."""
+        is_changing = self._line.is_changing_product
+        is_in_a_part = self._core.admit(
             frame,
             time.monotonic(),
             is_triggered=self._line.is_triggered(frame.camera),
-            is_changing_product=self._line.is_changing_product,
+            is_changing_product=is_changing,
         )
         self._set_timer()
+        return is_in_a_part or not is_changing
 
     def result(self, frame: FrameRecord) -> None:
         if not self._core.settle(frame, time.monotonic()):
@@ -227,6 +232,10 @@ class Station(Sink):
         message = part_message(part, next(self._numbers), time.time(), pictures)
         self._keeper.add(message)
         self._publish_part(message)
+        if part.disputed and self._overlap_alarms.take(part.judged_s):
+            camera = part.disputed[0]
+            sentence = say("station.windows_overlap", camera=camera)
+            self._report(alarm("trigger_windows_overlap", sentence, "warning", camera=camera))
 
     def _hand_over(self, work: Callable[[], object]) -> None:
         """From the keeper's thread to the loop."""

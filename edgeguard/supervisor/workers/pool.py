@@ -24,6 +24,8 @@ class WorkerPool:
         self.kept_models: Mapping[str, Path] = {}
         # The models' own folder does not answer, as when a share is dead.
         self.files_hang = False
+        # The hashes of the running revision's model files that have been overwritten since.
+        self.overwritten: set[str] = set()
         # What each model showed when it last loaded, by its identity.
         self.infos: dict[str, ModelInfo] = {}
         self._stuck: dict[Worker, Report] = {}
@@ -35,12 +37,15 @@ class WorkerPool:
     def request(self, plan: Plan, rung: int, order: LoadModel, owner: Owner) -> Worker:
         """A worker that waits. Its owner starts it, once `lacking_for` allows that."""
         worker = Worker(plan, rung, order, owner, self.host, self._state_changed)
-        if (copy := self.kept_models.get(plan.weights_sha256(rung) or "")) and copy != order.spec.path:
+        sha256 = plan.weights_sha256(rung) or ""
+        if (copy := self.kept_models.get(sha256)) and copy != order.spec.path:
             # A label file may have gone with the model's.
             labels, known = order.spec.labels, self.infos.get(worker.identity)
             labels = known.labels if known and isinstance(labels, Path) else labels
             worker.copy_order = order._replace(spec=replace(order.spec, path=copy, labels=labels))
-            if self.files_hang:
+            # New weights must pass the samples first. A locked file is refused when it is loaded.
+            is_untried = sha256 in self.overwritten and plan.revision.has_samples and order.pin is None
+            if self.files_hang or is_untried:
                 worker.order, worker.copy_order = worker.copy_order, None
         self.workers.append(worker)
         return worker

@@ -104,6 +104,8 @@ class WorkerRoles:
             None, (self.active, self.standby.worker, self._handover.worker if self._handover else None)
         ):
             worker.limits = plan.config.inference
+        if self.active is not None:
+            self._backlog.every_nth_frame = plan.models[self.active.rung].every_nth_frame
 
     def cancel_handover(self) -> None:
         handover, self._handover = self._handover, None
