@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 
 from edgeguard.dashboard import presence
 from edgeguard.dashboard.guard import WRONG_LOGINS_A_MINUTE
+from edgeguard.dashboard.server import serving_read_only
 from edgeguard.reporting.messages import iso_utc
 from edgeguard.sentences import say
 from edgeguard_sim import fleet_records
@@ -86,7 +87,7 @@ def test_a_fault_rises_to_the_top_and_its_device_shows_the_evidence(page, fleet)
     fleet.set_fault("sim-03", "leak")
     expect(page.locator(".plots")).to_contain_text("forecast: 2.5 GB in 11 min")
     expect(page.locator(".event[open]")).to_contain_text("84 ms")  # still open, below newer events
-    latency = page.locator("figure", has_text="Latency")
+    latency = page.get_by_role("figure", name="Latency")
     expect(latency).to_contain_text("limit 60 ms")
     expect(latency.locator(".mark")).to_have_count(2)
     assert "L" in latency.locator(".plot .main").get_attribute("d")
@@ -155,6 +156,8 @@ def test_a_line_shows_its_yield_its_rejects_and_its_picture_quality_and_finds_a_
     counts = device.records.counts(time.time())
     oldest = counts["rejects"][-1]
     expect(row(page, "sim-01").locator(".failed b")).to_have_text(f"{counts['failed']:,}")
+    label = max(counts["labels"], key=counts["labels"].get)
+    expect(row(page, "sim-01")).to_contain_text(f"defect: {label} ({counts['labels'][label]:,}). Last reject")
     row(page, "sim-01").click()
     expect(page.locator(".tiles .yield dd")).to_have_text(f"{counts['passed'] / counts['parts']:.1%}")
     expect(page.locator(".bars.failed > *").nth(1)).to_have_text(f"{max(counts['labels'].values()):,}")
@@ -173,6 +176,22 @@ def test_a_line_shows_its_yield_its_rejects_and_its_picture_quality_and_finds_a_
     expect(page.locator(".camera .outside")).to_contain_text("Sharpness")
     page.get_by_role("button", name="Compare with the reference").click()
     expect(page.locator(".cameras .picture")).to_have_count(2)
+
+
+def test_a_part_is_found_on_whichever_line_made_it(page, fleet):
+    fleet.set_fault("sim-02", "idle")
+    fleet.set_fault("sim-03", "offline")
+    fleet.devices["sim-02"].records.make(time.time(), 2000, None)
+    part_id = fleet.devices["sim-02"].records.counts(time.time())["rejects"][0]["part_id"]
+    expect(row(page, "sim-03")).to_contain_text("Offline")
+    page.get_by_role("searchbox").fill("no such part")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("status")).to_contain_text("not found.Lines that could not be searched: 1.")
+    page.get_by_role("searchbox").fill(part_id)
+    page.get_by_role("button", name="Look for the part").click()
+    page.locator(".hit", has_text="sim-02").click()
+    expect(page.locator(".parts h2")).to_have_text(f"Part {part_id}")
+    expect(page.locator(".card .picture")).to_have_count(1)
 
 
 def test_no_restart_makes_a_dead_line_healthy_or_hides_an_alarm(page, publish, broker, server, monkeypatch):
@@ -194,6 +213,9 @@ def test_no_restart_makes_a_dead_line_healthy_or_hides_an_alarm(page, publish, b
     expect(page.get_by_role("alert")).to_be_empty()
     expect(row(page, "slow")).to_contain_text("Not heard yet")
     expect(row(page, "alarmed")).to_contain_text("over the alarm level")
+    with serving_read_only(broker.url) as address, opened(page.context.browser, address) as new:
+        expect(row(new, "alarmed")).to_contain_text("Alarm")
+        expect(row(new, "dead")).to_contain_text("Silent")
     publish(*slow.step(time.time(), 60), *alarmed.change(None, time.time()))
     expect(page.locator("a.row.healthy .name")).to_have_text(["alarmed", "slow"])
 
@@ -211,10 +233,12 @@ def test_a_delayed_event_shows_when_it_happened_and_a_switch_keeps_its_reason(pa
     device_now_s = time.time() - behind_s
     switch, status = device.change("slow", device_now_s - 9000)
     outcome = device.event(device_now_s - 8990, "action_outcome", "info", "It helped.", {})
-    publish(status, *device.step(device_now_s, 5), switch, outcome, clock_synced=False)
-    reason = "2 h 30 min ago: Switched from heavy to light because P95 was 84 ms. It helped."
-    expect(row(page, "a")).to_contain_text(reason)
+    restored = device.event(device_now_s - 8995, "camera_restored", "info", "The camera is right.", {})
+    trial = device.event(device_now_s - 8000, "action_failed", "info", "A trial failed.", {})
+    publish(status, *device.step(device_now_s, 5), switch, restored, outcome, trial, clock_synced=False)
     row(page, "a").click()
+    expect(page.locator(".event").first).to_contain_text("A trial failed.")
+    expect(page.locator(".why")).to_contain_text(f"2 h 30 min ago: {switch[1]['message']} It helped.")
     then = datetime.fromtimestamp(device_now_s + behind_s - 9000, ZoneInfo("Asia/Taipei"))
     minutes = "|".join(f":{(then.minute + later) % 60:02}" for later in (0, 1))
     expect(page.locator(".event time").last).to_contain_text(re.compile(rf"(^|, )\d\d({minutes})"))
@@ -266,22 +290,24 @@ def test_the_list_stays_under_the_pointer_and_the_keyboard_and_is_found_again(pa
 
 def test_the_page_and_a_devices_sentences_follow_the_readers_language(browser, server, publish):
     device, sentence = SimulatedDevice("a"), say("dashboard.last_said", message=say("dashboard.silent"))
-    topic, status = device.change("slow", time.time())[-1]
-    coded = {"message": sentence, "sentence": sentence.as_data(), "notes": [], "metrics_every_s": 600}
+    switch, (topic, status) = device.change("slow", time.time())
+    coded = {"message": sentence, "sentence": sentence.as_data(), "metrics_every_s": 600}
     held = {"held": True, "held_until_ts": iso_utc(time.time() + 9000)}
     device.records.reject(time.time(), "deadline")
     with opened(browser, server.address, locale="zh-CN") as page:
         expect(page.locator("#pulse")).to_contain_text("实时 ")
         publish((topic, status | coded | held), *device.step(time.time(), 5), *device.count(time.time(), 1))
+        publish(switch)
         expect(row(page, "a")).to_contain_text("它最后报告：已收不到它的读数。")
         words = set(page.evaluate(LATIN_WORDS))
         row(page, "a").click()
         expect(page.locator(".plots")).to_contain_text("延迟")
         expect(page.locator("footer")).to_contain_text("语言模型")
         words |= set(page.evaluate(LATIN_WORDS))
-        assert words - {"edgeguard", "CSV", "GPU", "GB", "MB", "ms"} == {"top", "light"}  # The user's names.
+        users_names = {"top", "heavy", "light", "scratch"}
+        assert words - {"edgeguard", "CSV", "GPU", "GB", "MB", "ms"} == users_names
         page.get_by_role("button", name="English").click()
-        expect(page.locator(".why")).to_have_text("It last said: Its readings have stopped coming.")
+        expect(page.locator(".why")).to_contain_text("It last said: Its readings have stopped coming.")
 
 
 def test_markup_and_rubbish_stay_text(page, broker):

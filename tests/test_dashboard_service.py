@@ -13,6 +13,8 @@ from playwright.sync_api import expect
 from edgeguard.cli import client
 from edgeguard.cli.main import main
 from edgeguard.dashboard import coverage
+from edgeguard.dashboard.inbound import Text
+from edgeguard.dashboard.translation import translator
 from edgeguard.reporting.messages import iso_utc
 from support.browser import Dashboard, chromium, fits_a_phone, opened, press, record_texts
 
@@ -126,7 +128,13 @@ def test_the_csv_the_yield_and_the_report_agree_with_the_device(page, device, br
         for kind in ("inspected", "missed"):
             assert int(row[f"frames_{kind}"] or 0) == sum(period[kind].values())
     assert {"inspected", "lighter_model", "blind", "unknown"} <= {row["verdict"] for row in rows}
+    assert ("blind", "unreachable") in {(row["verdict"], row["reason_code"]) for row in rows}
     assert own["frames_missed"] > 0
+
+    # Whatever a real service has said comes with the code from which it is translated.
+    for event in device.events():
+        said = Text(message=event["message"], sentence=event["sentence"])
+        assert translator("zh-CN").say(said) != said.message
 
     device.stop()
     shift = cli("yield", "--json")[-1]

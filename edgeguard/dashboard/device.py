@@ -34,6 +34,7 @@ ACTION_KINDS = {
     "config_rolled_back",
     "product_selected",
 }
+_JUDGED_KINDS = ("model_switched", "worker_restarted")
 # The first release does not say when an alarm ends, so its alarms show for this long.
 _UNLISTED_ALARM_SHOWS_FOR_S = 900.0
 
@@ -41,6 +42,7 @@ _UNLISTED_ALARM_SHOWS_FOR_S = 900.0
 class Remark(Text):
     unix_s: float
     is_critical: bool = False
+    awaits_outcome: bool = False
     outcome: Text | None = None
 
 
@@ -52,6 +54,7 @@ class Known(BaseModel):
     since_unix_s: float | None = None
     anomaly_unix_s: float | None = None
     action: Remark | None = None
+    switch: Remark | None = None  # It explains a lighter model, whatever has been tried since.
     alarm: Remark | None = None
     step_s: float = 0.0  # The longest time between two of its metrics messages.
     absence: Absence = Field(default_factory=Absence)
@@ -110,9 +113,11 @@ class Device:
     def hear_event(self, event: Event, unix_s: float) -> None:
         remark = Remark(unix_s=unix_s, message=event.message, sentence=event.sentence)
         if event.kind in ACTION_KINDS:
-            self.known.action = remark
-        elif event.kind == "action_outcome" and self.known.action is not None:
-            self.known.action.outcome = event.text
+            remark.awaits_outcome, self.known.action = event.kind in _JUDGED_KINDS, remark
+            if event.kind == "model_switched":
+                self.known.switch = remark
+        elif event.kind == "action_outcome":
+            self._hear_outcome(event.text)
         elif event.kind == "alarm":
             remark.is_critical, self.known.alarm = event.severity == "critical", remark
 
@@ -149,6 +154,14 @@ class Device:
         if alarms or (status.anomalies and status.state == "healthy"):
             return "warning", _latest([known.anomaly_unix_s, *(each.since_ts for each in alarms)])
         return (status.state, since_s) if self.presence.is_heard else ("unheard", None)
+
+    def _hear_outcome(self, outcome: Text) -> None:
+        """It is about the latest switch or restart, and not about a camera that was put right since."""
+        waiting = [each for each in (self.known.action, self.known.switch) if each and each.awaits_outcome]
+        for each in waiting:
+            each.awaits_outcome = False
+            if each.unix_s == waiting[0].unix_s:
+                each.outcome = outcome
 
     def _note_changes(self, before: Status | None, status: Status, now: Now, *, retained: bool) -> None:
         known, is_seen_live = self.known, self.presence.is_heard and not retained

@@ -121,6 +121,16 @@ class Fleet:
         with self.device(name) as device:
             return views.detail(device, now, can_send=self.broker_trouble is None, buttons=buttons)
 
+    def accepting(self, action: str, now: Now) -> tuple[list[str], int]:
+        """The devices that would take this command now, and how many devices there are in all."""
+        with self._lock:
+            names = [
+                name
+                for name, each in self._devices.items()
+                if action in views.accepted(each.known.status, each.condition(now)[0])
+            ]
+            return names, len(self._devices)
+
     def troubles(self) -> list[str]:
         too_many = say("dashboard.too_many_devices", limit=MAX_DEVICES) if self._is_full else None
         return [each for each in (self.history.trouble, too_many) if each]

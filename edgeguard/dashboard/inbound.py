@@ -53,6 +53,10 @@ def _last_day(hours: Any) -> Any:
     return hours[-24:] if isinstance(hours, list) else hours
 
 
+def _newest(rejects: Any) -> Any:
+    return rejects[:1] if isinstance(rejects, list) else rejects
+
+
 def _first(count: int) -> AfterValidator:
     return AfterValidator(lambda items: items[:count])
 
@@ -219,9 +223,19 @@ class Hour:
     passed: Count
 
 
-class Summary(Totals):
-    """What the list of lines shows of `counts`."""
+@dataclass(slots=True)
+class Dated:
+    ts: UnixS
 
+
+class Summary(Totals):
+    """What the list of lines shows of `counts`, apart from the trend."""
+
+    labels: dict[Name, Count] = {}
+    rejects: Annotated[list[Dated], BeforeValidator(_newest)] = []
+
+
+class ByHour(Totals):
     hours: Annotated[list[Hour], BeforeValidator(_last_day)] = []
 
 
@@ -235,7 +249,7 @@ class Reject(BaseModel):
     cameras: Names = []
 
 
-class Counts(Summary):
+class Counts(ByHour):
     shift: Name | None = None
     labels: dict[Name, Count] = {}
     reasons: dict[Name, Count] = {}

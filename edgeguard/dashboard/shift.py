@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 from edgeguard.dashboard.clock import DeviceClock, Now
-from edgeguard.dashboard.inbound import Counts, Part, Reject, Summary, Totals
+from edgeguard.dashboard.inbound import ByHour, Counts, Part, Reject, Summary, Totals
 from edgeguard.dashboard.translation import reason_text
 
 _HOURS_SHOWN = 24
@@ -52,13 +52,17 @@ class Shift:
         """Its `trend` is the yield in thousandths, oldest first, for a small line with no axes."""
         if self._summary is not None:
             return self._summary
-        if now.monotonic_s >= self._trend_due_s and (counts := self._read(Summary)):
+        if now.monotonic_s >= self._trend_due_s and (counts := self._read(ByHour)):
             hours = _by_hour(counts, clock, now)
             trend = hours if len(hours) >= _FEWEST_HOURS_FOR_A_TREND else self._by_minute(counts, now)
             self._trend = [int(share * 1000) for _, share in trend if share is not None]
             self._trend_due_s = now.monotonic_s + _TREND_EVERY_S
-        if totals := self._read(Totals):
-            self._summary = _totals(totals) | {"trend": self._trend}
+        if summary := self._read(Summary):
+            self._summary = _totals(summary) | {
+                "trend": self._trend,
+                "commonest": next(iter(_largest_first(summary.labels)), None),
+                "last_reject_s": next((each.ts + clock.correction_s for each in summary.rejects), None),
+            }
         return self._summary
 
     def detail(self, clock: DeviceClock, now: Now) -> dict[str, Any] | None:
@@ -102,7 +106,7 @@ def _totals(totals: Totals) -> dict[str, Any]:
     return counted | {"yield": yield_share(totals.passed, totals.parts)}
 
 
-def _by_hour(counts: Summary, clock: DeviceClock, now: Now) -> Trend:
+def _by_hour(counts: ByHour, clock: DeviceClock, now: Now) -> Trend:
     correction_s = clock.correction_s
     return [
         (round(each.from_ts + correction_s), _rounded(yield_share(each.passed, each.parts)))

@@ -28,6 +28,10 @@ def declared(status: Status | None, condition: Condition) -> Declared:
     return Declared(status.reason == "line_stopped", in_maintenance, status.held)
 
 
+def accepted(status: Status | None, condition: Condition) -> list[str]:
+    return status.commands if status and condition not in _OUT_OF_REACH else []
+
+
 def offered(status: Status | None, condition: Condition) -> list[str]:
     """The buttons that the device accepts, and that would do something in its present state."""
     if status is None or condition in _OUT_OF_REACH:
@@ -56,7 +60,8 @@ def offered(status: Status | None, condition: Condition) -> list[str]:
 def row(device: Device, now: Now) -> dict[str, Any]:
     (condition, since_s), known, metrics = device.condition(now), device.known, device.metrics
     age_s = now.monotonic_s - device.metrics_s if metrics else None
-    action, shown_action = known.action, None
+    is_on_lighter_model = condition == "degraded" and known.status and known.status.reason == "lighter_model"
+    action, shown_action = (is_on_lighter_model and known.switch) or known.action, None
     if action is not None and (condition == "degraded" or now.unix_s - action.unix_s < _ACTION_SHOWS_FOR_S):
         shown_action = {"unix_s": action.unix_s, "message": action.text, "outcome": action.outcome}
     return {
@@ -76,7 +81,7 @@ def row(device: Device, now: Now) -> dict[str, Any]:
 def detail(device: Device, now: Now, *, can_send: bool, buttons: bool) -> dict[str, Any]:
     shown, status, clock = row(device, now), device.known.status, device.known.clock
     condition = shown["condition"]
-    allowed = status.commands if status and can_send and condition not in _OUT_OF_REACH else []
+    allowed = accepted(status, condition) if can_send else []
     return shown | {
         "status": status.model_dump(include=_STATUS_SHOWN) if status else None,
         "models_to_hold": status.models_to_hold if status else [],

@@ -114,7 +114,10 @@ class Api:
         return Response(as_csv(name, found, zone), media_type="text/csv", headers=headers)
 
     async def part(self, request: Request) -> Response:
-        return _answer(request, await self._lookups.find_part(_name(request), _argument(request, "part_id")))
+        part_id = _argument(request, "part_id")
+        if "name" not in request.query_params:
+            return _answer(request, await self._lookups.find_part_anywhere(part_id))
+        return _answer(request, await self._lookups.find_part(_name(request), part_id))
 
     async def picture(self, request: Request) -> Response:
         keys = ("camera", "kind" if "kind" in request.query_params else "record")

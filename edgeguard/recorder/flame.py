@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from edgeguard.redaction import redact
+from edgeguard.sentences import say
 
 _SAMPLES_A_SECOND = 50
 GRACE_S = 15.0
@@ -17,22 +18,22 @@ def record_flame_graph(pid: int, duration_s: float, svg: Path) -> str | None:
     """Blocks while it samples. Returns why there is no graph, if there is none."""
     program = shutil.which("py-spy", path=str(Path(sys.executable).parent)) or shutil.which("py-spy")
     if program is None:
-        return 'py-spy is not installed (it comes with the extra "profile")'
+        return say("profile.no_py_spy")
     command = [program, "record", "--pid", str(pid), "--output", str(svg), "--rate", str(_SAMPLES_A_SECOND)]
     # Idle threads count, since waiting for a GPU is where a worker's time goes.
     command += ["--duration", str(math.ceil(duration_s)), "--nonblocking", "--idle", "--threads"]
     try:
         ended = _run_tethered(command, duration_s + GRACE_S)
     except subprocess.TimeoutExpired:
-        return "py-spy did not finish in time"
+        return say("profile.py_spy_late")
     except OSError as error:
-        return f"py-spy could not be run ({error.strerror})"
+        return say("profile.py_spy_not_run", cause=str(error.strerror))
     if ended.returncode == 0 and svg.is_file() and svg.stat().st_size:
         return None
     if "permission denied" in ended.stderr.lower() or "not permitted" in ended.stderr.lower():
-        return "py-spy was refused permission to read the worker (see kernel.yama.ptrace_scope)"
+        return say("profile.py_spy_refused")
     said = ended.stderr.strip().partition("\n")[0].removeprefix("Error: ")[:200]
-    return f"py-spy failed ({redact(said) or f'exit code {ended.returncode}'})"
+    return say("profile.py_spy_failed", cause=redact(said) or ended.returncode)
 
 
 def _run_tethered(command: list[str], within_s: float) -> subprocess.CompletedProcess[str]:

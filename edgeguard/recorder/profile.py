@@ -12,8 +12,8 @@ from edgeguard.recorder import files
 from edgeguard.recorder.flame import GRACE_S, record_flame_graph
 from edgeguard.recorder.mappings import Usage, growth, read_mappings
 from edgeguard.reporting.messages import iso_utc
+from edgeguard.sentences import say
 from edgeguard.threads import in_thread
-from edgeguard.units import format_duration, format_size
 
 KEPT_PROFILES = 10
 LONGEST_S = 60
@@ -86,19 +86,20 @@ def _take(folder: Path, pid: int, watch: MemoryWatch, duration_s: float) -> Outc
     try:
         files.replace(path, files.encode({"ts": iso_utc(time.time()), "message": message, **data}))
     except OSError as error:
-        return True, f"{message[:-1]}; it could not be saved ({error.strerror}).", data | {"file": None}
+        return (
+            True,
+            say("profile.not_saved", sentence=message, cause=str(error.strerror)),
+            data | {"file": None},
+        )
     return True, message, data
 
 
 def _sentence(grown: list[dict[str, Any]], over_s: float, no_graph: str | None) -> str:
-    memory = "no part of the worker's memory has grown"
+    memory = say("profile.no_growth")
     if grown:
-        most = grown[0]
-        memory = (
-            f"the worker's memory has grown most in {most['mapping']}, by {format_size(most['grown_bytes'])}"
-        )
-    graph = f"there is no flame graph, because {no_graph}" if no_graph else "a flame graph was saved"
-    return f"In the last {format_duration(over_s)} {memory}; {graph}."
+        memory = say("profile.growth", mapping=grown[0]["mapping"], grown_bytes=grown[0]["grown_bytes"])
+    graph = say("profile.no_graph", why=no_graph) if no_graph else say("profile.graph")
+    return say("profile.taken", over_s=over_s, memory=memory, graph=graph)
 
 
 def _snapshot(pid: int) -> Snapshot:

@@ -7,19 +7,23 @@ from typing import Any, Literal
 from edgeguard import __version__
 from edgeguard.reporting.codes import STATE_CODES, State
 from edgeguard.reporting.messages import Metrics, PipelineStatus, Throughput, iso_utc
+from edgeguard.sentences import as_data, because, say
 from edgeguard.units import parse_duration_s
 from edgeguard_sim.fleet_records import PARTS_A_SECOND, Ledger, PartRecords, picture
 
 Fault = Literal["slow", "leak", "camera_lost", "offline", "idle", "maintenance", "silent", "alarm", "blurred"]
 Message = tuple[str, dict[str, Any]]  # The topic's last level, and the payload.
 
+_HEALTHY, _NO_FRAME = say("status.healthy", model="heavy"), say("status.none_inspected", camera="top")
+_BLURRED = say("status.all_missed", camera="top", because=because("blurred"))
+_LOST = say("status.lost", camera="top", detail=say("cameras.stopped_answering"))
 _STATES: dict[Fault | None, tuple[State, str | None, str]] = {
-    "slow": ("degraded", "lighter_model", "Inspecting with the lighter model light."),
-    "camera_lost": ("not_inspecting", "unreachable", "Camera top is lost: it cannot be reached."),
-    "offline": ("offline", "connection_lost", "The device went away without saying why."),
-    "idle": ("idle", "line_stopped", "The line was declared stopped."),
-    "maintenance": ("idle", "maintenance", "The line is in maintenance."),
-    "blurred": ("not_inspecting", "blurred", "The picture from camera top is blurred."),
+    "slow": ("degraded", "lighter_model", say("status.lighter", model="light")),
+    "camera_lost": ("not_inspecting", "unreachable", _LOST),
+    "offline": ("offline", "connection_lost", say("status.connection_lost")),
+    "idle": ("idle", "line_stopped", say("status.line_stopped", otherwise=_NO_FRAME)),
+    "maintenance": ("idle", "maintenance", say("status.maintenance", otherwise=_NO_FRAME)),
+    "blurred": ("not_inspecting", "blurred", _BLURRED),
 }
 _COMMANDS = ["restart_worker", "hold_model", "release_model", "snapshot", "line_stopped", "line_running"]
 _COMMANDS += ["maintenance", "select_product", "find_part", "picture"]
@@ -35,8 +39,11 @@ _UNKNOWN_METRICS = {
 }
 _FPS, _LIMIT_MS = 30, 60.0
 _FRESH_BYTES, _LIMIT_BYTES, _LEAK_BYTES_PER_S = 1_100_000_000, 2_500_000_000, 2_000_000
-_LEAK = "The worker's memory grows by 120 MB a minute; likely cause: a leak in host memory."
-_ALARM = "The worker uses 1.1 GB, over the alarm level of 1 GB."
+_PACE = say("diagnosis.bytes_a_minute", size_bytes=_LEAK_BYTES_PER_S * 60)
+_GROWTH = say("diagnosis.forecast", trend=say("diagnosis.memory_grows", size_bytes=_FRESH_BYTES, pace=_PACE))
+_LEAK = say("diagnosis.with_cause", symptom=_GROWTH, cause=say("diagnosis.host_memory_leak"))
+_ALARM = say("playbook.memory_alert", rss_bytes=_FRESH_BYTES, limit_bytes=10**9)
+_SIMULATED = say("dashboard.simulated")
 
 
 class SimulatedDevice:
@@ -57,8 +64,8 @@ class SimulatedDevice:
         self.metrics_every_s = 5.0
 
     def status(self, unix_s: float) -> Message:
-        state, reason, message = _STATES.get(self.fault, ("healthy", None, "Inspecting with heavy."))
-        alarm = {"reason": "memory_above_alert", "severity": "critical", "message": _ALARM}
+        state, reason, message = _STATES.get(self.fault, ("healthy", None, _HEALTHY))
+        alarm = {"reason": "memory_above_alert", "severity": "critical", **_said(_ALARM)}
         is_held = self.fault == "slow" and self._until_ts is not None
         models: dict[str, Any] = {
             "model": self._model,
@@ -72,7 +79,7 @@ class SimulatedDevice:
             "state_code": STATE_CODES[state],
             "inspecting": state in ("healthy", "degraded"),
             "reason": reason,
-            "message": message,
+            **_said(message),
             "since_ts": None if state == "offline" else self._since_ts,
             "alarms": [alarm | {"since_ts": self._since_ts}] if self.fault == "alarm" else [],
             "held": is_held,
@@ -83,7 +90,8 @@ class SimulatedDevice:
             "pipelines": [dict.fromkeys(PipelineStatus.model_fields) | models | {"cameras": ["top"]}],
             "commands": _COMMANDS,
             "anomalies": [_LEAK] if self.fault == "leak" else [],
-            "notes": ["This device is simulated."],
+            "notes": [_SIMULATED],
+            "sentences": {each: as_data(each) for each in (_LEAK, _SIMULATED)},
             "product": self._product,
             "products": _PRODUCTS,
             "config_revision": "simulated",
@@ -158,8 +166,8 @@ class SimulatedDevice:
     def obey(self, command: dict[str, Any], unix_s: float) -> list[Message]:
         action = command.get("action")
         ok = action in _COMMANDS
-        message = f"The simulated device {'carried out' if ok else 'does not accept'} {action}."
-        reply: dict[str, Any] = {"id": command.get("id"), "ok": ok, "message": message, "data": {}}
+        message = say("dashboard.simulated_done" if ok else "dashboard.simulated_refused", action=str(action))
+        reply: dict[str, Any] = {"id": command.get("id"), "ok": ok, **_said(message), "data": {}}
         told = [self.event(unix_s, "command", "info", message, {"action": action, "via": "mqtt", "ok": ok})]
         if action == "snapshot":
             reply["data"] = picture(int(self._inspected), "scratch")
@@ -175,7 +183,7 @@ class SimulatedDevice:
         return [*told, ("replies", self._header(unix_s) | reply)]
 
     def event(self, unix_s: float, kind: str, severity: str, message: str, data: dict[str, Any]) -> Message:
-        fields = {"id": str(uuid.uuid4()), "kind": kind, "severity": severity, "message": message}
+        fields = {"id": str(uuid.uuid4()), "kind": kind, "severity": severity, **_said(message)}
         return "events", self._header(unix_s) | fields | {"clock_synced": True, "data": data}
 
     @property
@@ -206,8 +214,14 @@ class SimulatedDevice:
     def _beginning(self, fault: Fault | None) -> list[tuple[str, str, str, dict[str, Any]]]:
         if fault == "slow":
             data = {"from": "heavy", "to": "light", "reason": "latency", "evidence": {"latency_p95_ms": 84}}
+            why = say("playbook.why_latency", p95_s=0.084, limit_s=_LIMIT_MS / 1000, over_for_s=30)
             return [
-                ("model_switched", "warning", "Switched from heavy to light because P95 was 84 ms.", data)
+                (
+                    "model_switched",
+                    "warning",
+                    say("playbook.switched", old="heavy", new="light", why=why),
+                    data,
+                )
             ]
         if fault == "camera_lost":
             return [
@@ -230,12 +244,19 @@ class SimulatedDevice:
     def _ending(self, fault: Fault | None) -> list[tuple[str, str, str, dict[str, Any]]]:
         if fault == "slow":
             data = {"from": "light", "to": "heavy", "reason": "recovered"}
-            return [("model_switched", "info", "Switched back to heavy, which keeps up again.", data)]
-        if fault == "camera_lost":
+            why = say("playbook.why_trial_passed", lighter_for_s=30)
             return [
-                ("camera_back", "info", "Camera top is back.", {"camera": "top", "reason": "unreachable"})
+                ("model_switched", "info", say("playbook.switched", old="light", new="heavy", why=why), data)
             ]
+        if fault == "camera_lost":
+            message = say("cameras.back", camera="top", away_s=30)
+            return [("camera_back", "info", message, {"camera": "top", "reason": "unreachable"})]
         if fault == "leak":
-            message = "Restarted the worker because its memory kept growing."
+            why = say("playbook.why_memory", rss_bytes=_LIMIT_BYTES + 10**8, limit_bytes=_LIMIT_BYTES)
+            message = say("playbook.restarted", why=why)
             return [("worker_restarted", "warning", message, {"reason": "memory"})]
         return []
+
+
+def _said(message: str) -> dict[str, Any]:
+    return {"message": message, "sentence": as_data(message)}

@@ -38,7 +38,7 @@ function route() {
   leaving.abort();
   const { signal } = (leaving = new AbortController());
   const asked = new URLSearchParams(location.hash.slice(1));
-  const view = asked.has("device") ? lineView(asked.get("device"), signal) : fleetView(asked);
+  const view = asked.has("device") ? lineView(asked.get("device"), asked.get("part"), signal) : fleetView(asked);
   main.replaceChildren(view.node);
   scrollTo(0, 0);
   const refresh = async () => {

@@ -4,6 +4,7 @@ import { get } from "./api.js";
 import { html, named, show } from "./dom.js";
 import { CONDITIONS, badge, count, duration, explanation, fixed, lasted, needsAttention, percent } from "./format.js";
 import { watchPointer } from "./pointing.js";
+import { partSearch } from "./search.js";
 import { COUNTED, sparkline } from "./shift.js";
 import { _ } from "./words.js";
 
@@ -31,6 +32,12 @@ function figures(line) {
   );
 }
 
+function defects({ shift }, nowS) {
+  const commonest = shift?.commonest && _("Commonest defect: {label} ({count}).", { label: shift.commonest[0], count: count(shift.commonest[1]) });
+  const last = shift?.last_reject_s != null && _("Last reject {duration} ago.", { duration: duration(nowS - shift.last_reject_s) });
+  return (commonest || last) && html("p", { class: "done defects" }, commonest, " ", last);
+}
+
 function row(line, nowS) {
   const href = `#${new URLSearchParams({ device: line.name })}`;
   return html(
@@ -38,7 +45,7 @@ function row(line, nowS) {
     { class: `row ${CONDITIONS[line.condition].tone} ${line.condition}`, href, "data-key": line.name },
     html("div", { class: "state" }, badge(line.condition), html("small", {}, lasted(line, nowS))),
     html("div", { class: "who" }, named(line.name, { class: "name" }), line.product && named(line.product, { class: "product" })),
-    html("div", { class: "why" }, explanation(line, nowS, 2)),
+    html("div", { class: "why" }, explanation(line, nowS, 2), defects(line, nowS)),
     figures(line),
   );
 }
@@ -77,8 +84,9 @@ function columnHeads() {
 }
 
 export function fleetView(asked) {
-  const find = _("Find a line or a product");
-  const search = html("input", { type: "search", placeholder: find, "aria-label": find, value: asked.get("search"), oninput: chosen });
+  const parts = partSearch();
+  const find = _("Find a line, product or part");
+  const search = html("input", { type: "search", placeholder: find, "aria-label": find, value: asked.get("search"), oninput: chosen, onkeydown: ({ key }) => void (key === "Enter" && parts.search()) });
   const counts = html("div", { class: "counts", role: "group", "aria-label": _("Show only lines in one state") });
   const [title, rows, rest] = [html("h1"), html("div", { class: "rows" }), html("p", { class: "quiet" })];
   const isPointedAt = watchPointer(rows);
@@ -90,6 +98,7 @@ export function fleetView(asked) {
   function chosen() {
     hash = `#${new URLSearchParams(Object.entries(query()).filter(([, value]) => value))}`;
     history.replaceState(null, "", hash);
+    parts.follow(query().search);
   }
 
   function filterButton(condition, lines) {
@@ -106,11 +115,12 @@ export function fleetView(asked) {
     scrollTo(0, place.scrollY);
   }
 
+  parts.follow(query().search);
   // Following a link to "#…" may scroll before the view is left, so the place is noted at the click.
-  rows.onclick = ({ target }) => Object.assign(place, { hash, scrollY, focused: target.closest("a")?.dataset.key });
+  rows.onclick = parts.node.onclick = ({ target }) => Object.assign(place, { hash, scrollY, focused: target.closest("a")?.dataset.key });
 
   return {
-    node: html("div", {}, html("div", { class: "summary" }, title, search), counts, columnHeads(), rows, rest),
+    node: html("div", {}, html("div", { class: "summary" }, title, search), counts, columnHeads(), rows, rest, parts.node),
     async fetch() {
       const sent = query();
       return { ...(await get("fleet", { ...sent, limit: ROWS })), query: JSON.stringify(sent) };

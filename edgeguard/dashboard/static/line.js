@@ -37,10 +37,10 @@ const unknown = (name) => [
   html("p", { class: "why" }, _("The dashboard has not heard from a line of this name. It may have been renamed or removed.")),
 ];
 
-export function lineView(name, signal) {
+export function lineView(name, partId, signal) {
   const [top, spans] = [html("div"), html("div", { class: "controls spans", role: "group", "aria-label": _("Time shown") })];
   const [forOperators, forEngineers] = [FOR_OPERATORS, FOR_ENGINEERS].map((kinds) => commandPanel(name, kinds));
-  const [shift, parts, cameras] = [shiftPanel(), partsPanel(name), camerasPanel(name)];
+  const [shift, parts, cameras] = [shiftPanel(), partsPanel(name, partId), camerasPanel(name)];
   const [coverage, events, engineers] = [coveragePanel(name, spans), eventList(), engineersPanel(forEngineers.node)];
   const first = html("section", { class: "head" }, top, forOperators.node);
   const rest = html("div", { hidden: true }, [shift, parts, cameras, coverage, events, engineers].map((panel) => panel.node));

@@ -9,7 +9,7 @@ import { _, whyNot } from "./words.js";
 
 const VERDICTS = { pass: ["good", "✓", _("Passed")], fail: ["bad", "✕", _("Failed")], not_inspected: ["warn", "?", _("Not inspected")] };
 // A device takes ten commands at once and then one a second. Pictures leave some of that for the buttons.
-const [FETCHES_AT_ONCE, FETCH_EVERY_MS] = [8, 2500];
+const [FETCHES_AT_ONCE, FETCH_EVERY_MS] = [8, 1250];
 const [MOST_TRIES, PICTURES_KEPT] = [2, 48];
 
 const askForPicture = (name, record, camera) => askDevice("picture", { name, record, camera }).catch((error) => ({ message: whyNot(error) }));
@@ -31,11 +31,12 @@ function thumbnails(name) {
       answers.set(part.record, { ...(await askForPicture(name, part.record, part.cameras[0])), tries: tries(part) + 1 });
       if (answers.size > PICTURES_KEPT) answers.delete(answers.keys().next().value);
       isBusy = false;
+      if (answers.get(part.record).picture) this.fetchNext(parts);
     },
   };
 }
 
-function described(part) {
+export function described(part) {
   const [tone, sign, word] = VERDICTS[part.verdict];
   const verdict = html("span", { class: `verdict ${tone}` }, html("span", { "aria-hidden": "true" }, sign, " "), word);
   return [
@@ -63,7 +64,8 @@ function viewer(name) {
   };
 }
 
-export function partsPanel(name) {
+/** `wantedId` is a part to look for at once. */
+export function partsPanel(name, wantedId) {
   const [pictures, large] = [thumbnails(name), viewer(name)];
   const [title, cards, note] = [html("h2"), html("div", { class: "cards" }), html("p", { class: "quiet", role: "status" })];
   const field = html("input", { type: "search", maxlength: 255, placeholder: _("Part id"), "aria-label": _("Part id"), oninput: () => field.value || endSearch() });
@@ -77,7 +79,7 @@ export function partsPanel(name) {
   }
 
   async function search(event) {
-    event.preventDefault();
+    event?.preventDefault();
     endSearch();
     const [partId, number] = [field.value.trim(), searches];
     if (!partId) return;
@@ -96,6 +98,11 @@ export function partsPanel(name) {
     return canOpen ? html("button", { ...attributes, onclick: () => large.open(part) }, frame, described(part)) : html("div", attributes, frame, described(part));
   }
 
+  if (wantedId) {
+    field.value = wantedId;
+    search();
+  }
+
   return {
     node,
     show({ shift, lookups, stale }) {
@@ -112,6 +119,7 @@ export function partsPanel(name) {
       // Building a picture makes the browser decode it, so the cards are built only when they change.
       const state = JSON.stringify([canFetch, parts.map((part) => [part, pictures.of(part)?.tries])]);
       if (state !== shownState) show(cards, parts.map((part) => card(part, canFetch)));
+      if (wantedId && shownState === null) node.scrollIntoView();
       shownState = state;
     },
   };

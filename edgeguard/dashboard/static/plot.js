@@ -6,7 +6,7 @@ import { _ } from "./words.js";
 
 const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [190, 62, 8, 24, 24];
 const TIME_STEPS_S = [60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200];
-const MARKS = { model_switched: _("switch"), worker_restarted: _("restart"), action_failed: _("failed"), camera_restored: _("camera"), product_selected: _("product") };
+const MARKS = { model_switched: _("switch"), worker_restarted: _("restart"), action_failed: _("attempt"), camera_restored: _("camera"), product_selected: _("product") };
 const LABEL_WIDTH = 60;
 
 /** Drawings are laid out for 15 px text, and grow with the page's text on a large screen. */
@@ -97,6 +97,7 @@ function drawing(chart, width, cursorShare) {
       marks(chart.marks ?? [], x, width),
       limit != null && across(limit, "line limit"),
       lines.map((line) => path(line, joins, x, y)),
+      chart.hasDots && path({ ...lines[0], style: "dots" }, () => false, x, y),
       cursorShare !== null && readout(chart, cursorS, x, y, width),
     ),
   ];

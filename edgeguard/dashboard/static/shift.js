@@ -8,7 +8,7 @@ import { _ } from "./words.js";
 export const COUNTED = { passed: _("Passed"), failed: _("Failed"), not_inspected: _("Not inspected") };
 const STEPS = { by_hour: { name: _("By hour"), longestGapS: 3600 }, by_minute: { name: _("By minute"), longestGapS: 180 } };
 const FEWEST_HOURS_FOR_A_TREND = 3;
-const MOST_BARS = 8;
+const [MOST_BARS, MOST_DOTS] = [8, 24];
 
 /** Yields are near 100%, so the scale ends there and begins at a round figure below the lowest. */
 const floorOf = (shares) => [0.9, 0.8, 0.6].find((floor) => shares.every((share) => share === null || share >= floor)) ?? 0;
@@ -21,11 +21,11 @@ export function sparkline(thousandths) {
   return svg("svg", { class: "spark", viewBox: "0 0 100 24", preserveAspectRatio: "none", "aria-hidden": "true" }, line);
 }
 
-function bars(title, kind, entries, label) {
+function bars(title, kind, entries, label, longest) {
   if (entries.length === 0) return null;
   const rows = entries.slice(0, MOST_BARS).map(([name, parts]) => [
     html("dt", {}, label(name)),
-    html("dd", {}, svg("svg", { "aria-hidden": "true" }, svg("rect", { class: kind, width: `${(parts / entries[0][1]) * 100}%`, height: "100%" })), html("b", {}, count(parts))),
+    html("dd", {}, svg("svg", { "aria-hidden": "true" }, svg("rect", { class: kind, width: `${(parts / longest) * 100}%`, height: "100%" })), html("b", {}, count(parts))),
   ]);
   const more = entries.length - MOST_BARS;
   return [html("h3", {}, title), html("dl", { class: `bars ${kind}` }, rows), more > 0 && html("p", { class: "quiet" }, _("And {count} more.", { count: more }))];
@@ -49,10 +49,11 @@ export function shiftPanel() {
       );
       tiles.classList.toggle("stale", stale);
       show(tiles, tile("yield", _("Yield"), percent(shift.yield)), Object.entries(COUNTED).map(([kind, name]) => tile(shift[kind] ? kind : `${kind} none`, name, count(shift[kind]))));
+      const longest = Math.max(...[shift.by_label, shift.by_reason].map((entries) => entries[0]?.[1] ?? 0));
       show(
         causes,
-        bars(_("Failed parts, by defect"), "failed", shift.by_label, named) ?? html("p", { class: "quiet" }, shift.failed === 0 && _("No part has failed in this shift.")),
-        bars(_("Parts not inspected, by cause"), "not_inspected", shift.by_reason, String),
+        bars(_("Failed parts, by defect"), "failed", shift.by_label, named, longest) ?? html("p", { class: "quiet" }, shift.failed === 0 && _("No part has failed in this shift.")),
+        bars(_("Parts not inspected, by cause"), "not_inspected", shift.by_reason, String, longest),
       );
       const step = chosenStep ?? (shift.by_hour.length >= FEWEST_HOURS_FOR_A_TREND ? "by_hour" : "by_minute");
       show(steps, Object.entries(STEPS).map(([each, { name }]) => html("button", { "aria-pressed": String(each === step), onclick: () => (chosenStep = each) }, name)));
@@ -61,6 +62,7 @@ export function shiftPanel() {
       plot.show({
         title: _("Yield over time"),
         lines: [{ style: "main", name: _("Yield"), points }],
+        hasDots: points.length <= MOST_DOTS,
         format: percent,
         ticks: [0, 0.5, 1].map((share) => 1 - (1 - share) * (1 - floor)),
         sinceS: Math.min(points[0]?.[0] ?? Infinity, nowS - 120),
