@@ -4,7 +4,7 @@ export ORT_DISABLE_TELEMETRY = 1
 # Tests and benchmarks start many processes. Without cached bytecode, each would compile edgeguard again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-full simulate lint docs test-peers test-vm bench drill soak
+.PHONY: demo test test-full simulate lint docs test-peers test-vm test-arm bench drill soak
 
 demo: .venv/.demo
 	.venv/bin/edgeguard demo
@@ -35,6 +35,9 @@ test-peers: .venv-peers/.installed
 
 test-vm: .venv/.dev
 	.venv/bin/pytest tests/vm -o addopts=--import-mode=importlib
+
+test-arm: .venv/.dev
+	.venv/bin/pytest tests/arm -o addopts=--import-mode=importlib
 
 drill: .venv/.dev
 	PYTHONPATH=tests .venv/bin/python -m drill

@@ -13,6 +13,7 @@ from edgeguard.config.reporting import MqttConfig
 from edgeguard.modelspec import ModelInfo
 from edgeguard.readings import Reading
 from edgeguard.setup import device as device_checks
+from edgeguard.setup import libraries
 from edgeguard.setup.broker import check_broker
 from edgeguard.setup.doctor import Doctor
 from edgeguard.setup.ladder import Timing, check_ladder, check_room
@@ -58,7 +59,7 @@ def test_it_goes_on_past_each_broken_part_and_the_hardware_file_holds_no_secret(
     findings = [strict_json(line) for line in printed.splitlines()]
     for check, level, words in [
         ("provider", "ok", "cpu"),
-        ("opencv", "fail", "no GStreamer, which camera csi needs"),
+        ("opencv", "ok", "GStreamer, which camera csi needs, is installed"),
         ("telemetry", "warning", "memory bandwidth"),
         ("broker", "fail", "Connection refused"),
         ("camera", "fail", "away cannot be read: Connection refused"),
@@ -182,3 +183,10 @@ def test_a_state_folder_that_cannot_be_and_a_source_that_fails(device):
     telemetry = device_checks.Telemetry(Reading(), ["psutil"], {"jtop": "jtop.service is not running"})
     assert next(device_checks.check_telemetry("jtop", telemetry)).level == "fail"
     assert next(device_checks.check_telemetry("auto", telemetry)).level == "warning"
+
+
+@pytest.mark.parametrize(("wanted", "level"), [("auto", "warning"), ("tensorrt", "fail"), ("cuda", "ok")])
+def test_a_gpu_build_without_tensorrt_is_pointed_out(device, monkeypatch, wanted, level):
+    monkeypatch.setattr(libraries, "_ask", lambda _: ["1.32.0", ["cuda", "cpu"]])
+    [finding] = libraries.check_provider(device.configure(inference={"provider": wanted}).config)
+    assert finding.level == level and ("built with TensorRT" in (finding.fix or "")) == (level != "ok")

@@ -1,6 +1,7 @@
 """What `install` would do. Doing it is for tests/vm: nothing here changes the machine."""
 
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -12,6 +13,7 @@ from packaging.requirements import Requirement
 from edgeguard.config.loading import load_config
 from edgeguard.deploy import installing, obstacles, removing, secrets_file, unit
 from edgeguard.deploy.account import Account
+from edgeguard.deploy.rights import Rights, rights_for
 from edgeguard.errors import UserError
 
 REPOSITORY = Path(__file__).parents[1]
@@ -49,34 +51,22 @@ def config_in(folder, model="model.onnx", source="sim:wafer"):
 
 
 def test_the_unit_in_the_repository_is_the_one_that_install_writes():
-    expected = unit.unit_text(PROGRAM, CONFIG, Path("/var/lib/edgeguard/line1"))
+    expected = unit.unit_text(PROGRAM, CONFIG, Path("/var/lib/edgeguard/line1"), Rights())
     assert (REPOSITORY / "systemd/edgeguard.service").read_text() == expected
 
 
 def test_a_state_folder_elsewhere_is_waited_for_and_writable_also_in_the_check():
     state_dir = Path("/mnt/一号 line")
     writable = 'ReadWritePaths=/tmp /var/tmp "/mnt/一号 line"'
-    lines = unit.unit_text(PROGRAM, CONFIG, state_dir).splitlines()
+    lines = unit.unit_text(PROGRAM, CONFIG, state_dir, Rights()).splitlines()
     assert f'RequiresMountsFor={PROGRAM} {CONFIG} "/mnt/一号 line"' in lines
-    assert {writable, "User=edgeguard"} < set(unit.sandbox_settings(state_dir)) < set(lines)
-
-
-def test_each_products_files_are_checked_and_its_image_folders_are_writable(device):
-    inbox = {"source": "/mnt/camera a", "width": 64, "height": 48, "after": "move"}
-    other = {"source": "/mnt/b", "move_to": "/mnt/done", "samples": "/mnt/no samples"}
-    second = {"number": 2, "cameras": {"top": other}, "models": [{"name": "m", "path": "/mnt/b.onnx"}]}
-    device.configure(
-        device={"product": "a"}, cameras={"top": inbox}, products={"a": {"number": 1}, "b": second}
-    )
-    installation = installing.Installation(device.path)
-    assert ' "-/mnt/camera a" -/mnt/b -/mnt/done\n' in installation.unit
-    assert {"/mnt/b.onnx does not exist", "/mnt/no samples does not exist"} < set(installation.obstacles())
+    assert {writable, "User=edgeguard"} < set(unit.sandbox_settings(state_dir, Rights())) < set(lines)
 
 
 @pytest.mark.parametrize("name", ["100%", "$HOME", "a\nUser=root", "it's"])
 def test_a_path_that_systemd_would_misread_is_refused(name):
     with pytest.raises(UserError, match="would misread"):
-        unit.unit_text(PROGRAM, Path("/etc", name), Path("/data"))
+        unit.unit_text(PROGRAM, Path("/etc", name), Path("/data"), Rights())
 
 
 def test_a_dry_run_shows_steps_unit_and_obstacles_but_no_secret_and_changes_nothing(device):
@@ -108,6 +98,66 @@ def test_the_folder_or_file_that_keeps_the_service_out_is_named(public):
     assert "as it is -rw-------" in found(member, "home/model.onnx")[0]
 
 
+def with_tables(path, text):
+    path.write_text(f"{path.read_text()}\n{text}")
+    return load_config(path)
+
+
+def test_every_products_models_and_samples_must_be_readable(public):
+    make(public / "model.onnx", 0o644, "")
+    other = make(public / "b.onnx", 0o600, "")
+    picture = make(make(make(public / "samples", 0o755) / "good", 0o755) / "a.png", 0o600, "")
+    products = """[products.a]
+[products.b]
+cameras.top.samples = "samples"
+models = [{ name = "b", path = "b.onnx" }]"""
+    first, second = obstacles.config_obstacles(STRANGER, with_tables(config_in(public), products))
+    assert f"could not read {picture}" in first and f"could not read {other}" in second
+
+
+def test_the_unit_lets_a_watched_folder_be_tidied_and_a_low_port_be_served(public):
+    inbox = make(public / "in box", 0o755)
+
+    def granted(text):
+        rights = rights_for(with_tables(config_in(public, source=inbox), text))
+        settings = dict(line.split("=", 1) for line in unit.sandbox_settings(Path("/data"), rights))
+        assert settings["AmbientCapabilities"] == settings["CapabilityBoundingSet"]
+        writable = settings["ReadWritePaths"].removeprefix("/tmp /var/tmp /data").strip()
+        return writable, settings["AmbientCapabilities"], list(obstacles.folder_obstacles(STRANGER, rights))
+
+    plc = '[station]\nparts_by = "trigger"\ndeadline = "1s"\n[plc]\nmodbus = "127.0.0.1:{}"'
+    assert granted(plc.format(5020)) == ("", "CAP_LEASE", [])
+    assert granted(plc.format(502))[1] == "CAP_LEASE CAP_NET_BIND_SERVICE"
+    tidied = '[products.a]\n[products.b.cameras.top]\nafter = "{}"\nmove_to = "{}"'
+    for mode in (0o755, 0o1777):
+        inbox.chmod(mode)
+        assert "could not move or delete" in granted(tidied.format("delete", "done"))[2][0]
+    inbox.chmod(0o777)
+    assert granted(tidied.format("move", "done")) == (f'"-{inbox}"', "CAP_LEASE", [])
+    assert granted(tidied.format("move", "../done"))[0] == f'"-{inbox}" -{public}/done'
+    inbox.rmdir()
+    assert "does not exist" in granted(tidied.format("delete", "done"))[2][0]
+
+
+def test_the_helpers_that_run_as_root_are_there_only_while_the_config_asks(machine):
+    def helper_steps(text):
+        installation = installing.Installation(with_tables(config_in(machine), text).path)
+        steps = [
+            step for step in installation.steps(checks=False) if re.search("-argus|-tegrastats", step.words)
+        ]
+        return steps, installation.unit
+
+    assert helper_steps("")[0] == []
+    both = "[telemetry]\nroot_tegrastats = true\n[products.a.cameras.top]\nrestart_argus = true"
+    steps, text = helper_steps(both)
+    assert len(steps) == 4 and "Wants=edgeguard-argus.socket edgeguard-tegrastats.socket" in text
+    for step in steps:
+        step.take()
+    assert helper_steps(both)[0] == []
+    [step], _ = helper_steps("[telemetry]\nroot_tegrastats = true")
+    assert step.words == "stop and remove edgeguard-argus.socket"
+
+
 def test_only_a_state_folder_of_edgeguards_own_is_taken_over(public):
     def found(path=public):
         return "".join(obstacles.state_obstacles(STRANGER, path))
@@ -115,7 +165,7 @@ def test_only_a_state_folder_of_edgeguards_own_is_taken_over(public):
     assert found() == found(public / "new/state") == ""
     (public / "models").mkdir()
     assert "not edgeguard's" in found()
-    for name in ("edgeguard.db", "images.db", "parts.db-wal", "plc.state", "sight"):
+    for name in ("edgeguard.db", "parts.db-wal", "images.db", "plc.state", "part_pictures", "sparkplug.json"):
         (public / name).touch()
     assert found() == ""
     (public / "thesis.pdf").touch()

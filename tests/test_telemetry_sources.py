@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -175,9 +176,26 @@ time.sleep(60)
 def test_jtop_through_the_real_client(start, serve_jtop):
     serve_jtop()
     reading = reading_with(start("jtop"), 61.5, jtop_service.WORKER_PID)
-    assert (reading.gpu_clock_hz, reading.emc_percent, reading.emc_clock_hz) == (1300.5e6, 12, 3199e6)
+    assert (reading.gpu_clock_hz, reading.emc_percent, reading.emc_clock_hz) == (1300.5e6, None, 3199e6)
     assert (reading.temp_c, reading.power_w, reading.power_mode) == (52.5, 11.0, "MAXN")
     assert (reading.ram_used_bytes, reading.gpu_memory_bytes) == (6_000_000 * 1024, 512_000 * 1024)
+
+
+def test_memory_bandwidth_comes_from_a_tegrastats_that_runs_as_root(start, serve_jtop, root):
+    serve_jtop()
+    stand_in.tell(root, gpu_percent=7, emc_percent=57)
+    with socket.create_server(str(root / "run/edgeguard-tegrastats.sock"), family=socket.AF_UNIX) as systemd:
+        systemd.settimeout(30)
+        sampler = start("jtop")
+        command, unbuffered = [root / "tegrastats", "--interval", "50"], {"PYTHONUNBUFFERED": "1"}
+        with systemd.accept()[0] as link:
+            helper = subprocess.Popen(command, stdout=link, env=os.environ | unbuffered)
+    try:
+        eventually(lambda: (r := sampler.latest()).emc_percent == 57 and r.gpu_percent == 61.5)
+    finally:
+        helper.kill()
+        helper.wait()
+    eventually(lambda: sampler.latest().emc_percent is None)
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])

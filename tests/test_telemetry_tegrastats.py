@@ -58,6 +58,8 @@ def test_recorded_logs(megahertz, count, mean_load):
         ("GR3D_FREQ 9%@305 GR3D2_FREQ 0%@0", {"gpu_percent": 9, "gpu_clock_hz": 305e6}),
         ("GR3D_FREQ 9%@[0,611]", {"gpu_percent": 9, "gpu_clock_hz": 611e6}),
         ("GR3D_FREQ 9% cpu@40C", {"gpu_percent": 9, "gpu_clock_hz": None}),
+        ("EMC_FREQ 0% GR3D_FREQ 0%", {"emc_percent": None, "gpu_percent": 0}),
+        ("EMC_FREQ 0%@204", {"emc_percent": 0}),
         ("EMC_FREQ @2133 GR3D_FREQ @[494,494,494]", {"gpu_percent": None, "emc_clock_hz": 2133e6}),
         ("GR3D_FREQ 900%", {"gpu_percent": None}),
         ("PMIC@100C CV0@-256C cpu@45.5C/80C", {"temp_c": 45.5}),

@@ -85,6 +85,11 @@ class CameraConfig(ViewConfig):
     restore_backoff_s: Seconds = default(
         "3s", "The wait after the first try. It doubles with each.", alias="restore_backoff"
     )
+    restart_argus: bool = Field(
+        False,
+        description="For a CSI camera: restart `nvargus-daemon` when it is stuck. That interrupts every CSI "
+        "camera. Run `edgeguard install` after setting it.",
+    )
     check_stall: bool = Field(True, description="Treat a camera that sends nothing as lost.")
     stall_after_s: Seconds = default(
         "2s",

@@ -89,6 +89,11 @@ class TelemetryConfig(Table):
         "auto", description="Where GPU, temperature and power readings come from."
     )
     every_s: Seconds = default("1s", "How often the device is read.", alias="every")
+    root_tegrastats: bool = Field(
+        False,
+        description="Have `edgeguard install` set up a tegrastats that runs as root. Only root may read a "
+        "Jetson's memory bandwidth.",
+    )
 
 
 class RevisionsConfig(Table):

@@ -51,5 +51,7 @@ def service_account() -> Account:
     with suppress(KeyError):
         user = pwd.getpwnam(USER)
         uid, gids = user.pw_uid, gids | set(os.getgrouplist(USER, user.pw_gid))
+    with suppress(KeyError):  # The group may have been made beforehand, to give it a folder.
+        gids.add(grp.getgrnam(USER).gr_gid)
     to_join = tuple(group.gr_name for group in groups if USER not in group.gr_mem)
     return Account(uid, frozenset(gids), to_join)

@@ -6,10 +6,12 @@ import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 
-from edgeguard.config.loading import ConfigFile, load_config
+from edgeguard.config.loading import load_config
 from edgeguard.config.schema import SERVICE_STATE_ROOT
 from edgeguard.deploy import obstacles, secrets_file
 from edgeguard.deploy.account import service_account
+from edgeguard.deploy.rights import rights_for
+from edgeguard.deploy.root_helpers import helper_steps
 from edgeguard.deploy.steps import Step, StepError, call, command, service_is, write_file
 from edgeguard.deploy.unit import (
     COMMAND_LINK,
@@ -33,21 +35,23 @@ class Installation:
         self.state_dir = (device.state_dir or SERVICE_STATE_ROOT / device.id).resolve()
         self._program = Path(sysconfig.get_path("scripts")) / "edgeguard"
         self._account = service_account()
-        self.unit = unit_text(self._program, self.config_path, self.state_dir, _image_folders(self._file))
+        self._rights = rights_for(self._file)
+        self.unit = unit_text(self._program, self.config_path, self.state_dir, self._rights)
 
     def obstacles(self) -> list[str]:
         return [
             *obstacles.program_obstacles(self._account, self._program),
             *obstacles.config_obstacles(self._account, self._file),
+            *obstacles.folder_obstacles(self._account, self._rights),
             *obstacles.state_obstacles(self._account, self.state_dir),
         ]
 
     def steps(self, *, checks: bool) -> list[Step]:
         """The unit comes after the check, so that a bad config or upgrade leaves a running service alone."""
         identity, unit = [*self._user(), *self._secrets()], [*self._unit()]
-        steps = [*identity, self._state_folder()]
+        steps = [*identity, self._state_folder(), *self._done_folders()]
         if checks:
-            steps.append(Step("load every model as the service will, which builds its engine", self._check))
+            steps.append(Step("load every model of every product as the service will", self._check))
         steps += [*unit, *self._link()]
         if not service_is("enabled"):
             steps.append(command("start the service at every boot", "systemctl", "-q", "enable", "edgeguard"))
@@ -78,6 +82,13 @@ class Installation:
 
         return Step(f"see that the state folder {self.state_dir} is there, and is all {USER}'s", prepare)
 
+    def _done_folders(self) -> Iterator[Step]:
+        """The sandbox can open only a folder that is there when the service starts."""
+        for folder in self._rights.done_elsewhere:
+            if not os.path.lexists(folder):
+                owner = ["--owner", USER, "--group", USER]
+                yield command(f"make {folder} for inspected images", "install", "--directory", *owner, folder)
+
     def _check(self) -> None:
         secrets_file.lend_to_this_process(SECRETS_FILE)
         try:
@@ -85,7 +96,7 @@ class Installation:
         except UserError as error:
             raise UserError(f"{error}\nSet it in {SECRETS_FILE}, and install again.") from None
         run = ["systemd-run", "--quiet", "--pipe", "--wait", "--collect", f"--unit={_CHECK_UNIT}"]
-        run += [f"--property={setting}" for setting in sandbox_settings(self.state_dir)]
+        run += [f"--property={setting}" for setting in sandbox_settings(self.state_dir, self._rights)]
         try:
             call(*run, self._program, "check", self.config_path)
         except StepError:
@@ -94,6 +105,7 @@ class Installation:
             subprocess.run(["systemctl", "stop", _CHECK_UNIT], capture_output=True)
 
     def _unit(self) -> Iterator[Step]:
+        yield from helper_steps(UNIT_FILE.parent, self._rights.helpers)
         if installed_unit() != self.unit:
             yield Step(f"write {UNIT_FILE}", lambda: write_file(UNIT_FILE, self.unit, 0o644))
 
@@ -103,16 +115,6 @@ class Installation:
             yield command(
                 f"link {COMMAND_LINK} to {self._program}", "ln", "-sfn", self._program, COMMAND_LINK
             )
-
-
-def _image_folders(file: ConfigFile) -> list[Path]:
-    folders = []
-    for camera in (each for product in file.every_product() for each in product.config.cameras.values()):
-        if camera.after != "keep" and (source := Path(camera.source)).is_absolute():
-            target = Path(os.path.normpath(source / camera.move_to))
-            is_apart = camera.after == "move" and not target.is_relative_to(source)
-            folders += [source, target] if is_apart else [source]
-    return list(dict.fromkeys(folders))
 
 
 def _add_user() -> None:

@@ -5,12 +5,15 @@ import stat
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import edgeguard
+from edgeguard.capture.image_names import list_images
 from edgeguard.config.loading import ConfigFile
 from edgeguard.config.schema import SERVICE_STATE_ROOT
 from edgeguard.deploy.account import Account
+from edgeguard.deploy.rights import Rights
 from edgeguard.deploy.unit import USER
 from edgeguard.modelfile import side_files
 from edgeguard.pinning.lock import lock_path
@@ -18,11 +21,11 @@ from edgeguard.storage import database
 
 _EMPTIED_AT_BOOT = ("/tmp", "/run", "/dev/shm")
 # A folder from a trial by hand is taken over. Any other may be a home or a whole disk, which must not be.
-_LEFT_BY_A_CHECK = {"engines", "samples", "lost+found"}
+_LEFT_BY_A_CHECK = {"engines", "lost+found", "samples", "sight"}
 _LEFT_BY_A_RUN = _LEFT_BY_A_CHECK | {
-    *("control", "edgeguard", "images", "models", "part_pictures", "parts", "pictures", "plc"),
-    *("recorder", "refused", "revisions", "sight", "sparkplug"),
-}
+    "control", "edgeguard", "images", "models", "part_pictures", "parts", "pictures", "plc", "recorder",
+    "refused", "revisions", "sparkplug",
+}  # fmt: skip
 
 
 def machine_obstacles() -> Iterator[str]:
@@ -45,11 +48,13 @@ def program_obstacles(account: Account, program: Path) -> Iterator[str]:
 
 
 def config_obstacles(account: Account, file: ConfigFile) -> Iterator[str]:
-    config, products = file.config, [each.config for each in file.every_product()]
+    config = file.config
+    products = [each.config for each in file.every_product()]
     cameras = [camera for product in products for camera in product.cameras.values()]
     needed = [layer.path for layer in file.layers]
-    needed += [camera.samples for camera in cameras if camera.samples]
-    for model in (each for product in products for each in product.models):
+    for samples in dict.fromkeys(filter(None, (camera.samples for camera in cameras))):
+        needed += [samples, *_first_unreadable_picture(account, samples)]
+    for model in (model for product in products for model in product.models):
         needed += [path for path in (model.path, model.labels) if isinstance(path, Path)]
         if model.path is not None and model.detector is None and os.access(model.path, os.R_OK):
             needed += side_files(model.path) if model.path.is_file() else []
@@ -64,6 +69,34 @@ def config_obstacles(account: Account, file: ConfigFile) -> Iterator[str]:
             yield f"{why}; keep it under /etc/edgeguard, readable by all or by the group {USER}"
         elif path in needed and (why := _why_fleeting(path)):
             yield f"{why}; keep it under /etc/edgeguard"
+
+
+def _first_unreadable_picture(account: Account, folder: Path) -> list[Path]:
+    with suppress(OSError):
+        for name in list_images(folder, subfolders=True):
+            if account.obstacle(folder / name):
+                return [folder / name]
+    return []
+
+
+def folder_obstacles(account: Account, rights: Rights) -> Iterator[str]:
+    """Images can be moved or deleted only where the service may write."""
+    for folder in (*rights.tidied, *rights.done):
+        try:
+            found = folder.stat()
+        except FileNotFoundError:
+            if folder in rights.tidied:
+                yield f"{folder} does not exist; make or mount it, so that the service can be let in"
+            continue
+        except OSError as error:
+            yield f"{folder} cannot be used: {error.strerror}"
+            continue
+        advice = f"after `groupadd -rf {USER}`, run `chgrp -R {USER}` and `chmod -R g+rwX,g+s,-t` on it"
+        # In a sticky folder, only a file's owner and the folder's may remove it.
+        is_sticky = found.st_mode & stat.S_ISVTX and found.st_uid != account.uid and folder in rights.tidied
+        if is_sticky or account.obstacle(folder, os.W_OK) == folder:
+            mode = stat.filemode(found.st_mode)
+            yield f"the user {USER} could not move or delete images in {folder}, as it is {mode}; {advice}"
 
 
 def state_obstacles(account: Account, state_dir: Path) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The steps that take the service away, and leave what is the user's."""
 
 from edgeguard.config.schema import SERVICE_STATE_ROOT
+from edgeguard.deploy.root_helpers import helper_steps
 from edgeguard.deploy.steps import Step, command
 from edgeguard.deploy.unit import COMMAND_LINK, SECRETS_FILE, UNIT_FILE, USER, installed_unit
 
@@ -20,6 +21,7 @@ def removal_steps() -> list[Step]:
         steps.append(Step(f"remove {COMMAND_LINK}", COMMAND_LINK.unlink))
     return [
         *steps,
+        *helper_steps(UNIT_FILE.parent, ()),
         Step(f"remove {UNIT_FILE}", UNIT_FILE.unlink),
         command("tell systemd", "systemctl", "daemon-reload"),
     ]

@@ -1,10 +1,10 @@
 """The systemd unit's text, and the places that an installation uses."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from edgeguard.config.schema import SERVICE_STATE_ROOT
+from edgeguard.deploy.rights import Rights
 from edgeguard.errors import UserError
 
 USER = "edgeguard"
@@ -22,7 +22,9 @@ _UNIT = """{heading}
 Description=edgeguard: camera inspection
 # Not network-online: inspection must not wait for a broker.
 After=network.target
-RequiresMountsFor={mounted}
+# On a Jetson, the GPU is not ready before the first of these, nor a CSI camera before the second.
+After=nvpmodel.service nvargus-daemon.service
+{helpers}RequiresMountsFor={mounted}
 StartLimitIntervalSec=0
 
 [Service]
@@ -62,7 +64,8 @@ UMask=0027
 ProtectSystem=strict
 ProtectHome=read-only
 ReadWritePaths={writable}
-CapabilityBoundingSet=
+CapabilityBoundingSet={capabilities}
+AmbientCapabilities={capabilities}
 NoNewPrivileges=yes
 LockPersonality=yes
 ProtectControlGroups=yes
@@ -81,20 +84,21 @@ SystemCallArchitectures=native
 """
 
 
-def unit_text(program: Path, config: Path, state_dir: Path, image_folders: Sequence[Path] = ()) -> str:
-    """`image_folders` are those in which the service moves or deletes images."""
+def unit_text(program: Path, config: Path, state_dir: Path, rights: Rights) -> str:
+    sockets = " ".join(helper.socket_unit for helper in rights.helpers)
     return _UNIT.format(
         heading=_HEADING,
         program=_word(program),
         config=_word(config),
         mounted=" ".join(map(_word, [program, config, *_elsewhere(state_dir)])),
-        sandbox=_sandbox(state_dir, image_folders),
+        helpers=sockets and f"Wants={sockets}\nAfter={sockets}\n",
+        sandbox=_sandbox(state_dir, rights),
     )
 
 
-def sandbox_settings(state_dir: Path) -> list[str]:
+def sandbox_settings(state_dir: Path, rights: Rights) -> list[str]:
     """Who the service is and what it may do, for running another command just as it would be run."""
-    return [line for line in _sandbox(state_dir).splitlines() if not line.startswith("#")]
+    return [line for line in _sandbox(state_dir, rights).splitlines() if not line.startswith("#")]
 
 
 def installed_unit() -> str | None:
@@ -111,14 +115,15 @@ def installed_unit() -> str | None:
     return text
 
 
-def _sandbox(state_dir: Path, image_folders: Sequence[Path] = ()) -> str:
-    # With a "-", the service starts even while the folder is missing.
-    optional = [_word(f"-{folder}") for folder in image_folders]
+def _sandbox(state_dir: Path, rights: Rights) -> str:
+    # With the dash, a share that is away loses its camera, but does not keep the service from starting.
+    folders = [_word(f"-{folder}") for folder in (*rights.tidied, *rights.done_elsewhere)]
     return _SANDBOX.format(
         user=USER,
         secrets=SECRETS_FILE,
         state_name=SERVICE_STATE_ROOT.name,
-        writable=" ".join(["/tmp", "/var/tmp", *map(_word, _elsewhere(state_dir)), *optional]),
+        writable=" ".join(["/tmp", "/var/tmp", *map(_word, _elsewhere(state_dir)), *folders]),
+        capabilities=" ".join(rights.capabilities),
     )
 
 

@@ -1,18 +1,18 @@
-"""sd_notify. Not the sdnotify package, which can block and drops any status that is not Latin-1."""
+"""Tells systemd how the service is, through sdnotify."""
 
 import os
-import socket
 from contextlib import suppress
+
+from sdnotify import SystemdNotifier
 
 _START_EXTENSION_US = 30_000_000
 
 
 class Systemd:
     def __init__(self) -> None:
-        # Taken out of the environment, so that no child speaks for the service.
-        address = os.environ.pop("NOTIFY_SOCKET", "")
-        self._address = "\0" + address[1:] if address.startswith("@") else address
-        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        self._notifier = _connect()
+        # These are taken out of the environment, so that no child speaks for the service.
+        os.environ.pop("NOTIFY_SOCKET", None)
         watchdog_s = int(os.environ.pop("WATCHDOG_USEC", "0")) / 1e6
         self._ping_every_s = min(watchdog_s / 3, 10) if watchdog_s else 10
         self._ping_due_s = 0.0
@@ -36,6 +36,20 @@ class Systemd:
             self._notify("WATCHDOG=1" if self._is_ready else f"EXTEND_TIMEOUT_USEC={_START_EXTENSION_US}")
 
     def _notify(self, text: str) -> bool:
+        if self._notifier is None:
+            return False
+        try:
+            # sdnotify encodes as Latin-1, and systemd reads UTF-8.
+            self._notifier.notify(text.encode(errors="replace").decode("latin-1"))
+        except OSError:
+            return False
+        return True
+
+
+def _connect() -> SystemdNotifier | None:
+    if os.environ.get("NOTIFY_SOCKET"):
         with suppress(OSError):
-            return bool(self._address and self._socket.sendto(text.encode(), self._address))
-        return False
+            notifier = SystemdNotifier(debug=True)  # Otherwise it hides that a message was not sent.
+            notifier.socket.setblocking(False)
+            return notifier
+    return None

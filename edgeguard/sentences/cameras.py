@@ -3,6 +3,12 @@
 SENTENCES = {
     "lost": "Camera {camera} is lost: {detail}.",
     "back": "Camera {camera} is back after {away_s:duration}.",
+    "argus_wedged": "Camera {camera} stays lost, probably because nvargus-daemon is stuck. "
+    "Run `sudo systemctl restart nvargus-daemon`. If that does not help, check the camera's cable.",
+    "argus_restarted": "Camera {camera} stays lost, probably because nvargus-daemon is stuck. "
+    "edgeguard has asked systemd to restart it.",
+    "argus_not_restarted": "Camera {camera} stays lost, probably because nvargus-daemon is stuck. "
+    "edgeguard could not restart it: {cause}. Run `edgeguard install` again.",
     "picture_is_black": "its picture is black",
     "picture_is_white": "its picture is completely white",
     "picture_is_frozen": "it repeats one picture",

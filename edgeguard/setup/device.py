@@ -19,7 +19,12 @@ _WAIT_FOR_SOURCES_S = 10.0
 _NEARLY_FULL_BYTES = 50e6
 _ROOMY_BYTES = 1e9
 _USE_JTOP = "Install jetson-stats, start jtop.service, and add the service's user to the group jtop."
+_USE_ROOT_TEGRASTATS = (
+    "Set telemetry.root_tegrastats = true, and run `edgeguard install`. Without it, a slowdown from memory "
+    "traffic cannot be named."
+)
 _MEND_SOURCE = {
+    "root_tegrastats": "Run this with sudo, and see `journalctl -u 'edgeguard-tegrastats@*'`.",
     "jtop": f"{_USE_JTOP} The service and the package must have the same major.minor version.",
     "tegrastats": "Check that `tegrastats` runs for this user. It comes with JetPack.",
     "nvml": "Install the extra `nvml`, and check that `nvidia-smi` runs.",
@@ -55,9 +60,9 @@ def check_telemetry(source: SourceName, telemetry: Telemetry) -> Iterator[Findin
         yield ok(f"{origin}; GPU load is {'unknown' if reading.gpu_percent is None else 'known'}.")
     elif reading.gpu_percent is None:
         yield warning(f"{origin}, but GPU load is unknown.", _MEND_SOURCE["nvml"])
-    # Unprivileged, older tegrastats prints 0% and no clock. The service is never root, even if we are.
-    elif "jtop" not in answering:
-        yield warning(f"{origin}, which gives memory bandwidth (EMC) only to root.", _USE_JTOP)
+    # The service is never root, even if we are. jtop's figure is always 0.
+    elif "root_tegrastats" not in answering:
+        yield warning(f"{origin}, so the service cannot read memory bandwidth (EMC).", _USE_ROOT_TEGRASTATS)
     else:
         yield ok(f"{origin}.")
 

@@ -1,4 +1,4 @@
-"""Which onnxruntime and OpenCV are installed. Each is imported in a child, since a wrong build can crash."""
+"""Which onnxruntime, OpenCV and GStreamer there are. Each is tried in a child: a wrong build can crash."""
 
 import json
 import os
@@ -19,9 +19,13 @@ _GPU_BUILD = (
     "Uninstall the package onnxruntime, and install the onnxruntime-gpu wheel that is built for this "
     "device's JetPack or CUDA. Wheels for JetPack 6 need numpy below 2."
 )
-_SYSTEM_OPENCV = (
-    "Uninstall opencv-python and opencv-python-headless, and make the venv with --system-site-packages, so "
-    "that JetPack's or Debian's OpenCV is used."
+_TENSORRT_BUILD = (
+    "Install an onnxruntime-gpu wheel that is built with TensorRT, such as NVIDIA's for your JetPack. "
+    'Or set inference.provider = "cuda" to accept this.'
+)
+_GET_OPENCV = (
+    "Install opencv-python-headless. On a Jetson, make the venv with --system-site-packages instead, so "
+    "that JetPack's OpenCV is used."
 )
 
 
@@ -35,7 +39,10 @@ def check_provider(config: Config | None) -> Iterator[Finding]:
     has = f"onnxruntime {version} has {', '.join(providers)}"
     wanted = config.inference.provider if config else "auto"
     if wanted not in ("auto", *providers):
-        yield fail(f"inference.provider is {wanted}, but {has}.", _GPU_BUILD)
+        fix = _TENSORRT_BUILD if "cuda" in providers else _GPU_BUILD
+        yield fail(f"inference.provider is {wanted}, but {has}.", fix)
+    elif wanted == "auto" and "cuda" in providers and "tensorrt" not in providers:
+        yield warning(f"{has}, but no TensorRT, which is usually faster and gives fp16.", _TENSORRT_BUILD)
     elif wanted == "auto" and providers == ["cpu"] and any(Path(sign).exists() for sign in _GPU_SIGNS):
         yield warning(f"This device has an NVIDIA GPU, but {has} only.", _GPU_BUILD)
     else:
@@ -43,19 +50,18 @@ def check_provider(config: Config | None) -> Iterator[Finding]:
 
 
 def check_opencv(config: Config | None) -> Iterator[Finding]:
+    """Also GStreamer, if a camera needs it. edgeguard calls that directly, so any OpenCV build will do."""
     try:
-        version, has_gstreamer = _ask("cv2")
+        yield ok(f"OpenCV {_ask('cv2')} is installed.")
     except UserError as error:
-        yield fail(str(error), f"Install opencv-python-headless. On a Jetson: {_SYSTEM_OPENCV}")
-        return
+        yield fail(str(error), _GET_OPENCV)
     cameras = config.cameras.items() if config else ()
-    piped = [name for name, camera in cameras if camera.source.startswith("gst:")]
-    if has_gstreamer:
-        yield ok(f"OpenCV {version} has GStreamer.")
-    elif piped:
-        yield fail(f"OpenCV {version} has no GStreamer, which camera {piped[0]} needs.", _SYSTEM_OPENCV)
-    else:
-        yield ok(f"OpenCV {version} has no GStreamer, which only gst: sources need.")
+    if piped := next((name for name, camera in cameras if camera.source.startswith("gst:")), None):
+        try:
+            _ask("GStreamer")
+            yield ok(f"GStreamer, which camera {piped} needs, is installed.")
+        except UserError as error:
+            yield fail(f"{error}. Camera {piped} needs it.", "Install gstreamer1.0-plugins-base.")
 
 
 def _ask(library: str) -> Any:
@@ -80,7 +86,11 @@ def _describe(library: str) -> object:
     if library == "cv2":
         import cv2
 
-        return cv2.__version__, cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER)
+        return cv2.__version__
+    if library == "GStreamer":
+        from edgeguard.capture.sources.libgstreamer import gstreamer
+
+        return gstreamer() is not None
     import onnxruntime
 
     from edgeguard.inference.providers import PROVIDERS

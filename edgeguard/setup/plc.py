@@ -15,7 +15,7 @@ _POLLED_WITHIN_S = 5.0
 _FIXES = {
     errno.EADDRINUSE: "Stop the program that has this port, or choose another in plc.modbus.",
     errno.EADDRNOTAVAIL: "Write one of this device's own addresses in plc.modbus, not the PLC's.",
-    errno.EACCES: "A port below 1024 needs special rights. Choose another, such as 5020.",
+    errno.EACCES: "A port below 1024 needs a right that `edgeguard install` gives. Or choose 5020.",
 }
 
 

@@ -23,27 +23,31 @@ _START_S = 10.0  # Python and a client library load slowly on a busy board
 def follow(command: Sequence[str], parse: Callable[[str], Sample | None], pace: Pace) -> Samples:
     """Run `command` and yield the samples that it prints, until it dies, goes quiet or prints rubbish."""
     with _on_a_terminal(command) as output:
-        deadline = time.monotonic() + pace.stale_after_s + _START_S
-        unfinished, unusable_bytes, last_words = b"", 0, ""
-        while not pace.stopping.is_set():
-            chunk = _read(output)
-            if chunk is None:
-                raise SourceError(f"it ended{last_words}")
-            *lines, unfinished = (unfinished + chunk).split(b"\n")
-            texts = [line.decode(errors="replace") for line in reversed(lines) if line.strip()]
-            if sample := next(filter(None, map(parse, texts)), None):
-                yield sample
-                deadline = time.monotonic() + 2 * pace.stale_after_s
-                unusable_bytes, last_words = 0, ""
-                pace.stopping.wait(pace.every_s / 2)  # a child that prints too fast costs no more
-                continue
-            unusable_bytes += len(chunk)
-            if texts:
-                last_words = f" after printing {texts[0][:200]!r}"
-            if unusable_bytes > _MAX_BYTES_A_SAMPLE:
-                raise SourceError("it prints rubbish")
-            if time.monotonic() > deadline:
-                raise SourceError(f"it gave no sample in time{last_words}")
+        yield from read_samples(output, parse, pace)
+
+
+def read_samples(output: int, parse: Callable[[str], Sample | None], pace: Pace) -> Samples:
+    deadline = time.monotonic() + pace.stale_after_s + _START_S
+    unfinished, unusable_bytes, last_words = b"", 0, ""
+    while not pace.stopping.is_set():
+        chunk = _read(output)
+        if chunk is None:
+            raise SourceError(f"it ended{last_words}")
+        *lines, unfinished = (unfinished + chunk).split(b"\n")
+        texts = [line.decode(errors="replace") for line in reversed(lines) if line.strip()]
+        if sample := next(filter(None, map(parse, texts)), None):
+            yield sample
+            deadline = time.monotonic() + 2 * pace.stale_after_s
+            unusable_bytes, last_words = 0, ""
+            pace.stopping.wait(pace.every_s / 2)  # a child that prints too fast costs no more
+            continue
+        unusable_bytes += len(chunk)
+        if texts:
+            last_words = f" after printing {texts[0][:200]!r}"
+        if unusable_bytes > _MAX_BYTES_A_SAMPLE:
+            raise SourceError("it prints rubbish")
+        if time.monotonic() > deadline:
+            raise SourceError(f"it gave no sample in time{last_words}")
 
 
 def _read(output: int) -> bytes | None:

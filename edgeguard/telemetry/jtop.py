@@ -11,6 +11,7 @@ from edgeguard.telemetry.source import Pace, Sample, Samples, SourceAbsentError
 
 SOCKET = "run/jtop.sock"
 _PID_COLUMN, _GPU_KIB_COLUMN = 0, 8
+_UNREAD_CLOCK_KHZ = 1
 
 
 def samples(root: Path, pace: Pace) -> Samples:
@@ -44,8 +45,8 @@ def _sample(client: Any) -> Sample:
         # jtop gives 0.0 for a load that it cannot read. A true zero comes from sysfs or NVML.
         gpu_percent=_scaled(gpu.get("status", {}).get("load")) or None,
         gpu_clock_hz=_scaled(gpu.get("freq", {}).get("cur"), 1000),
-        emc_percent=_scaled(emc.get("val")),
-        emc_clock_hz=_scaled(emc.get("cur"), 1000),
+        # jtop's EMC load is a fraction rounded down, so it is 0 whatever the traffic. It is left unknown.
+        emc_clock_hz=_scaled(emc["cur"], 1000) if emc.get("cur", 0) > _UNREAD_CLOCK_KHZ else None,
         temp_c=board.hottest_c((name, float(sensor["temp"])) for name, sensor in client.temperature.items()),
         power_w=board.input_power_w(milliwatts),
         power_mode=None if client.nvpmodel is None else str(client.nvpmodel.name),

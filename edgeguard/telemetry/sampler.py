@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from edgeguard.readings import Reading
-from edgeguard.telemetry import host, jtop, neighbours, nvml, sysfs, tegrastats
+from edgeguard.telemetry import host, jtop, neighbours, nvml, root_tegrastats, sysfs, tegrastats
 from edgeguard.telemetry.source import Feed, Pace, Samples, SourceAbsentError
 
 SourceName = Literal["auto", "jtop", "tegrastats", "nvml", "psutil"]
@@ -52,6 +52,8 @@ class Sampler:
     ) -> dict[str, Callable[[Pace], Samples]]:
         """The sources to run, the most trusted first."""
         chosen: dict[str, Callable[[Pace], Samples]] = {}
+        if source != "psutil":
+            chosen["root_tegrastats"] = partial(root_tegrastats.samples, root)
         if source in ("auto", "jtop"):
             chosen["jtop"] = partial(jtop.samples, root)
         if source in ("auto", "tegrastats"):

@@ -37,6 +37,8 @@ def parse_line(line: str) -> Reading | None:
     cpu_percent = sum(core_loads) / len(core_loads) if core_loads else None
     gpu_percent, gpu_clock_hz = _load_and_clock(_GPU.search(line))
     emc_percent, emc_clock_hz = _load_and_clock(_EMC.search(line))
+    if emc_percent == 0 and emc_clock_hz is None:  # as it prints without root
+        emc_percent = None
     return Reading(
         ram_used_bytes=int(ram[1]) * _UNIT_BYTES[ram[3].lower()],
         ram_total_bytes=int(ram[2]) * _UNIT_BYTES[ram[3].lower()],

@@ -45,7 +45,8 @@ def _stats(gpu_percent: float) -> dict[str, Any]:
         "mem": {
             "RAM": {"tot": 32_000_000, "used": 6_000_000},
             "SWAP": {"tot": 16_000_000, "used": 1024},
-            "EMC": {"cur": 3_199_000, "val": 12, "online": True},
+            # The real service divides activity by the clock, both in kHz: this load of 12% becomes 0.
+            "EMC": {"cur": 3_199_000, "val": 383_880 // 3_199_000, "online": True},
         },
         "temperature": {"cpu": {"temp": 52.5, "online": True}, "cv0": {"temp": -256, "online": False}},
         "power": {

@@ -3,13 +3,18 @@ import shutil
 import pytest
 
 from vm.guest import Guest
-from vm.guest_image import build_image
+from vm.guest_image import RELEASES, build_image
+
+
+@pytest.fixture(scope="session", params=RELEASES, ids=lambda release: release.name)
+def release(request):
+    return request.param
 
 
 @pytest.fixture(scope="session")
-def image(tmp_path_factory):
+def image(release, tmp_path_factory):
     folder = tmp_path_factory.mktemp("image")
-    build_image(folder)
+    build_image(folder, release)
     yield folder
     shutil.rmtree(folder)
 

@@ -1,20 +1,30 @@
 """Builds the guest's disk: a minimal Debian, with this checkout installed offline from a folder of wheels."""
 
 import hashlib
-import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
-
-import pytest
+from typing import NamedTuple
 
 from support.waiting import need
+from support.wheels import JETPACK_LIBRARIES, REPOSITORY, build_wheel, debootstrap, download_wheels, run
 
-REPOSITORY = Path(__file__).parents[2]
+
+class Release(NamedTuple):
+    name: str
+    systemd: int
+    python: str
+    libraries: list[str]
+    has_its_python: bool = True
+
+
+# JetPack 6 has systemd 249, and JetPack 7 has 255. Debian's releases lie on either side of each.
+RELEASES = [
+    # Its own Python is too old. pip does not see that 3.10 needs the last two, when it runs on a later one.
+    Release("bullseye", 247, "3.10", [*JETPACK_LIBRARIES, "tomli", "exceptiongroup"], has_its_python=False),
+    Release("bookworm", 252, "3.11", JETPACK_LIBRARIES),
+    Release("trixie", 257, "3.13", []),
+]
 PACKAGES = "systemd-sysv,udev,dbus,kmod,procps,sudo,linux-image-amd64,v4l-utils,python3-venv"
-# The numpy and OpenCV of JetPack 6.
-REQUIREMENTS = ["numpy<2", "opencv-python-headless==4.8.*", "py-spy", "pytest"]
+TOOLS = ["py-spy", "pytest"]
 PIP = ["/opt/edgeguard/bin/pip", "install", "--quiet", "--no-index", "--find-links", "/wheels"]
 AGENT_UNIT = """[Service]
 ExecStart=/usr/bin/python3 /opt/tests/vm/guest_agent.py
@@ -24,48 +34,32 @@ OOMPolicy=continue
 """
 
 
-def run(*command):
-    subprocess.run(list(map(str, command)), check=True)
-
-
 def in_root(root, *command):
     run(need("chroot"), root, "env", "-i", "PATH=/usr/sbin:/usr/bin", *command)
 
 
-def build_wheel(folder):
-    """From a copy, since setuptools leaves its own files among the sources."""
-    source = folder / "source"
-    for name in ("edgeguard", "models", "simulators"):
-        shutil.copytree(REPOSITORY / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
-        shutil.copy(REPOSITORY / name, source)
-    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", folder, source)
-    return next(folder.glob("edgeguard-*.whl"))
-
-
-def base_system(wheel):
-    """Debian and edgeguard's dependencies. That takes minutes, so it is kept in .cache."""
-    root = REPOSITORY / ".cache/vm" / hashlib.sha256(f"{PACKAGES}{REQUIREMENTS}".encode()).hexdigest()[:12]
+def base_system(release):
+    """It takes minutes, so it is kept in .cache."""
+    root = REPOSITORY / ".cache/vm" / f"{release.name}-{hashlib.sha256(PACKAGES.encode()).hexdigest()[:12]}"
     if not (root / "etc/debian_is_whole").exists():
-        shutil.rmtree(root, ignore_errors=True)
-        root.mkdir(parents=True)
-        run(need("debootstrap"), "--variant=minbase", f"--include={PACKAGES}", "bookworm", root)
+        debootstrap(release.name, root, PACKAGES)
         in_root(root, "apt-get", "clean")
-        in_root(root, "python3", "-m", "venv", "/opt/edgeguard")
+        python = "python3"
+        if not release.has_its_python:
+            create = [need("micromamba"), "create", "--quiet", "--yes", "--always-copy", "-c", "conda-forge"]
+            run(*create, "--prefix", root / "opt/python", f"python={release.python}")
+            python = "/opt/python/bin/python3"
+        in_root(root, python, "-m", "venv", "/opt/edgeguard")
         (root / "etc/debian_is_whole").touch()
-    download = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", root / "wheels"]
-    run(*download, "--python-version", "3.11", "--only-binary", ":all:", wheel, *REQUIREMENTS)
     return root
 
 
-def build_image(folder):
+def build_image(folder, release):
     """Leaves `disk`, `vmlinuz` and `initrd.img` in the folder."""
-    if os.geteuid() != 0:
-        pytest.skip("debootstrap needs root")
-    wheel = build_wheel(folder)
-    root = base_system(wheel)
+    root, wheel = base_system(release), build_wheel(folder)
+    download_wheels(root / "wheels", [wheel, *release.libraries, *TOOLS], release.python, "x86_64")
     shutil.copy(wheel, root / "wheels")
-    in_root(root, *PIP, f"/wheels/{wheel.name}", *REQUIREMENTS)
+    in_root(root, *PIP, f"/wheels/{wheel.name}", *release.libraries, *TOOLS)
     in_root(root, *PIP, "--force-reinstall", "--no-deps", f"/wheels/{wheel.name}")
     shutil.rmtree(root / "opt/tests", ignore_errors=True)
     for name in ("support", "vm"):

@@ -10,8 +10,8 @@ import pytest
 import tomlkit
 
 from support.waiting import wait_for
+from support.wheels import REPOSITORY
 from vm.guest import WAIT_S
-from vm.guest_image import REPOSITORY
 
 pytestmark = pytest.mark.timeout(2400)
 
@@ -89,7 +89,8 @@ def refusal(guest, command):
     return ended.stderr
 
 
-def test_install_refuses_what_would_not_run_and_a_dry_run_changes_nothing(guest):
+def test_install_refuses_what_would_not_run_and_a_dry_run_changes_nothing(guest, release):
+    assert guest.run("systemctl --version").split()[1] == str(release.systemd)
     assert guest.run("cat /proc/1/comm") == "systemd"
     guest.run(LIKE_A_JETSON)
     configure(guest)
@@ -129,8 +130,10 @@ def test_installing_again_leaves_the_service_running(guest):
 
 def test_systemd_finds_no_fault_in_the_unit(guest):
     assert guest.run("systemd-analyze verify edgeguard.service 2>&1") == ""
-    # The threshold is in tenths: it fails above 3.0.
-    print(guest.run("systemd-analyze security edgeguard.service --threshold 30"))
+    # 0 is the tightest, and 10 the loosest.
+    said = guest.run("systemd-analyze security edgeguard.service").splitlines()[-1]
+    print(said)
+    assert float(re.search(r"\d+\.\d", said)[0]) <= 3.0
 
 
 def test_the_sandbox_lets_through_what_is_needed(guest):

@@ -15,6 +15,7 @@ from edgeguard.rate_limit import RateLimit
 from edgeguard.redaction import encodable, redact
 from edgeguard.reporting.codes import LostReason
 from edgeguard.sentences import Sentence
+from edgeguard.supervisor.cameras.argus import ArgusWatch
 from edgeguard.supervisor.cameras.drift import Drift
 from edgeguard.supervisor.cameras.folder_link import FolderLink
 from edgeguard.supervisor.cameras.journal import Journal
@@ -61,6 +62,7 @@ class CameraLink:
         self._presence = Presence(name, config.black_after_s)
         self._drift = Drift(name, config, locked)
         self._restorer = Restorer(name, config, report, process.tell)
+        self._argus = ArgusWatch(name, config, report)
         self._folder = FolderLink(name, config, journal, report)
         state_dir = Path() if journal is None else journal.state_dir
         self.sight = Sight(name, config, locked, state_dir, report, process.tell)
@@ -106,7 +108,8 @@ class CameraLink:
     @property
     def alarms(self) -> Sequence[Report]:
         """The alarms that it has raised, and that still stand."""
-        return [*(self._restorer.alarms if self.is_off_pin else ()), *self._folder.alarms, *self.sight.alarms]
+        restoring = self._restorer.alarms if self.is_off_pin else ()
+        return [*restoring, *self._argus.alarms, *self._folder.alarms, *self.sight.alarms]
 
     def pinnable_settings(self) -> dict[str, Any] | None:
         return self._drift.pinnable() if self._process.is_open else None
@@ -152,6 +155,11 @@ class CameraLink:
         process = self._process
         self._restorer.tick(now_s, is_off_pin=self.is_off_pin)
         process.tick(now_s)
+        may_restart = (
+            self.config.restart_argus and self.may_restore and now_s >= self._restorer.paused_until_s
+        )
+        is_lost = self.lost is not None and not self.line_is_stopped
+        self._argus.tick(now_s, is_lost=is_lost, may_restart=may_restart)
         is_waiting = self.triggered and process.phase == "open"
         if is_waiting and now_s - process.phase_since_s > _TRIGGERED_UP_AFTER_S:
             self._timeline.blind(now_s, "no_parts")
@@ -219,6 +227,7 @@ class CameraLink:
             if frame.size != self.size:
                 self._drift.saw_size(frame.size)
         if self._process.phase == "streaming":
+            self._argus.saw_frame()
             self._presence.saw_frame(frame.missed, frame.captured_s, is_blank=frame.is_blank)
             self._announce()
             self._restore_if_off_pin(frame.captured_s)
@@ -245,6 +254,8 @@ class CameraLink:
         # Text that is not from the catalogue is a library's, and may hold a password.
         detail = detail if isinstance(detail, Sentence) else redact(detail).rstrip(".")
         self._presence.lose(reason, detail, time.monotonic())
+        child = self._process.child
+        self._argus.camera_failed(reason, [detail, *(child.last_lines if child else ())], time.monotonic())
         self._announce()
 
     def _replaced(self, report: Report) -> None:
