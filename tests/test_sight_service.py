@@ -104,3 +104,16 @@ def test_weights_that_are_overwritten_do_not_get_past_the_samples_through_a_cras
     os.kill(pid, signal.SIGKILL)
 
     wait_for(lambda: "copy in the state folder" in " ".join(device.status()["notes"]))
+
+
+def test_a_poor_model_is_no_fallback_even_before_it_has_been_measured(device):
+    write_samples(device.folder / "known", good=1)
+    device.steer("heavy", fail="load")
+    device.start(
+        cameras={"top": device.sim_camera(samples="known", fps=5)},
+        models=[device.faulty("heavy"), spot_model("poor", 10), spot_model("fair", 30)],
+        playbook={"max_escape_share": 0.1, "restart": {"backoff_max": "500ms"}},
+    )
+    assert "poor passed 3 of 6" in device.wait_event("alarm", reason="model_barred")["message"]
+    device.wait_results(3, model="fair")
+    assert [each["data"]["to"] for each in device.events("model_switched")] == ["fair"]

@@ -115,6 +115,9 @@ class Playbook:
         """Never run this model. If it is running or loading, an order for another comes back."""
         return self._bars.bar(rung, why)
 
+    def withhold(self, rung: int, why: str) -> None:
+        self._bars.withhold(rung, why)
+
     def lift_bar(self, rung: int) -> None:
         self._bars.lift(rung)
 

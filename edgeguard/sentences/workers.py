@@ -13,6 +13,7 @@ SENTENCES = {
     "stuck": "The worker for {model} was killed, but its process {pid} has not ended. "
     "A driver may be holding it. If this lasts, restart the device.",
     "barred": "{model} must not be used",
+    "not_measured": "it has not been run on the samples yet",
     "no_label": "absent",
     "labels_differ": "the models' labels differ: class {index} is {ours} in {model} but {theirs} in {best}",
     "passes_too_many": "{price}, and max_escape_share is {limit:g}",

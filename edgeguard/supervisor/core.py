@@ -31,7 +31,8 @@ class Core:
     def has_no_usable_model(self) -> bool:
         """No model has loaded since the start, and there is no other revision or product left to try."""
         is_last_chance = self.revisions.change is None and len(self.line.revision.file.products) < 2
-        return is_last_chance and self._is_exhausted_at_start()
+        is_measured = not any(each.awaits_prices for each in self.line.pipelines)
+        return is_last_chance and is_measured and self._is_exhausted_at_start()
 
     def start(self, holds: Mapping[str, float]) -> None:
         self.line.start(holds)

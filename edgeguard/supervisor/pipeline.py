@@ -39,6 +39,8 @@ class Pipeline:
         # By rung: the problem in the config, from the last time that it would not load.
         self.load_problems: dict[int, str] = {}
         self.prices: Mapping[str, Price] = {}
+        # Some of the prices are still being read or measured.
+        self.awaits_prices = False
         # Since when it has run on this model, and why it came to it.
         self.switched: tuple[float, str] | None = None
         self._latencies_ms: list[float] = []
@@ -200,7 +202,9 @@ class Pipeline:
                     why = why or say("workers.passes_too_many", price=price.sentence, limit=limit)
             else:
                 self.playbook.set_price(rung, None, {})
-            if why is None:
-                self.playbook.lift_bar(rung)
-            else:
+            if why is not None:
                 self.carry_out(self.playbook.bar(rung, why))
+            elif limit is not None and price is None and self.awaits_prices:
+                self.playbook.withhold(rung, say("workers.not_measured"))
+            else:
+                self.playbook.lift_bar(rung)

@@ -14,7 +14,7 @@ class Bars:
 
     def bar(self, rung: int, why: str) -> list[Decision]:
         orders, ladder = self._orders, self._orders.ladder
-        if ladder.is_barred(rung):
+        if rung in self.alarms:
             return []
         ladder.set_bar(rung, why)
         message = say("playbook.barred", model=ladder.name(rung), why=why)
@@ -27,6 +27,12 @@ class Bars:
             return [told, *orders.place(orders.pending)]
         # Only another order cancels the one that is loading.
         return [told, *orders.place(Replace(orders.rung, "failed", ladder.why_barred(rung)))]
+
+    def withhold(self, rung: int, why: str) -> None:
+        """A bar with no alarm, while a model's fitness is found out. One that runs or loads is spared."""
+        orders = self._orders
+        if rung != orders.rung and (orders.pending is None or rung != orders.pending.rung):
+            orders.ladder.set_bar(rung, why)
 
     def lift(self, rung: int) -> None:
         self._orders.ladder.set_bar(rung, None)

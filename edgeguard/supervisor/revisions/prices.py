@@ -1,11 +1,16 @@
 """Tells each pipeline how many known-bad samples its models pass, and measures that where it is not known."""
 
 import asyncio
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from edgeguard.pinning.revision import Revision
 from edgeguard.supervisor import tasks
 from edgeguard.supervisor.core import Core
 from edgeguard.threads import off_the_loop
+
+if TYPE_CHECKING:
+    from edgeguard.samples.prices import Price
 
 
 class Prices:
@@ -22,14 +27,16 @@ class Prices:
         revision, self._unmeasured = self._core.line.revision, None
         has_fallback = any(len(ladder.models) > 1 for ladder in revision.config.ladders)
         has_samples = any(camera.samples for camera in revision.config.cameras.values())
-        for pipeline in self._core.line.pipelines:
-            pipeline.learn({} if not has_samples else None)
-        self._task = tasks.begin(self._read(revision)) if has_fallback and has_samples else None
+        is_needed = has_fallback and has_samples
+        self._tell(None if is_needed else {}, is_complete=not is_needed)
+        self._task = tasks.begin(self._read(revision)) if is_needed else None
 
     def tick(self) -> None:
         """Measuring loads each model beside the line, so it waits for a quiet time and for memory."""
         core, line, revision = self._core, self._core.line, self._unmeasured
-        is_quiet = all(each.active and not each.workers.overlaps for each in line.pipelines)
+        is_quiet = all(
+            (each.active or each.last_failure) and not each.workers.overlaps for each in line.pipelines
+        )
         if revision is None or not is_quiet or core.revisions.change or core.survey.is_running:
             return
         if not line.pool.budget.lacking_for(None, revision.config.inference.handover_margin_bytes):
@@ -41,8 +48,7 @@ class Prices:
         # This also brings the prices up to date from the cache, so it comes first.
         needs_model = await prices.prices_need_model(revision)
         known = await off_the_loop(lambda: prices.prices(revision))
-        for pipeline in self._core.line.pipelines:
-            pipeline.learn(known)
+        self._tell(known, is_complete=not needs_model)
         self._unmeasured = revision if needs_model else None
 
     async def _measure(self, revision: Revision) -> None:
@@ -55,5 +61,9 @@ class Prices:
         finally:
             self.is_measuring = False
             line.pool.budget.release(self)
-        for pipeline in line.pipelines:
-            pipeline.learn(measured)
+        self._tell(measured, is_complete=True)
+
+    def _tell(self, prices: "Mapping[str, Price] | None", *, is_complete: bool) -> None:
+        for pipeline in self._core.line.pipelines:
+            pipeline.awaits_prices = not is_complete
+            pipeline.learn(prices)
