@@ -1,5 +1,6 @@
-"""`check` and `detect`, on good files and bad."""
+"""`check` and `detect`, on good files and bad, and what the commands share."""
 
+import re
 from pathlib import Path
 
 import cv2
@@ -7,6 +8,8 @@ import numpy as np
 import pytest
 
 from edgeguard.cli.main import main
+from edgeguard.deploy import unit
+from edgeguard.pinning.revision import read_revision
 from support.broker import strict_json
 from support.device import edgeguard
 from support.onnx_models import brightness_model, yolov8_model
@@ -151,6 +154,45 @@ def test_detect_takes_another_rung_and_speaks_plainly_without_json(cli):
     assert code == 0
     assert "particle" in out
     assert "scratch" not in out
+
+
+def test_detect_takes_a_products_settings(cli):
+    edit("[inference]", "[products.a]\n[products.b.cameras.top.rules]\nscratch = { allow = 1 }\n[inference]")
+    for arguments, expected in (([], ("a", "detected")), (["--product", "b"], ("b", "clear"))):
+        (result,) = results(cli("detect", "零件 1.png", "--json", *arguments)[1])
+        assert (result["product"], result["result"]) == expected
+    code, _, err = cli("detect", "零件 1.png", "--product", "c")
+    assert code == 2 and "there are: a, b" in err
+
+
+def test_config_may_be_left_out_only_with_an_installed_service(folder, capsys, monkeypatch):
+    monkeypatch.setattr(unit, "UNIT_FILE", folder / "edgeguard.service")
+    with pytest.raises(SystemExit, match="2"):
+        main(["events"])
+    assert "only where a service is installed" in capsys.readouterr().err
+
+    unit.UNIT_FILE.write_text(unit.unit_text(Path("/bin/edgeguard"), folder / "line.toml", folder / "state"))
+    assert main(["detect", "零件 1.png", "--json"]) == 0
+    assert results(capsys.readouterr().out)[0]["device"] == "line1"
+    for command in (["status"], ["ctl", "snapshot"], ["ctl", "select_product", "product=b"]):
+        assert main(command) == 1
+        assert "not running for device line1" in capsys.readouterr().err
+
+
+def test_a_diff_leaves_out_the_numbers_of_the_test_answer(folder):
+    def contents(answer):
+        lock = f"version = 1\n[models.heavy]\nprovider = 'cpu'\ntest_answer = {answer}\n"
+        (folder / "line.lock").write_text(lock)
+        return read_revision(folder / "line.toml").contents
+
+    diff = contents("[[0.12345, 1e-05], [-3.0]]").diff_from(contents("[[0.54321]]"))
+    assert "+test_answer" in diff and "0.12345" not in diff and "0.54321" not in diff
+
+
+def test_a_short_run_ends_with_its_counts(device):
+    done = device.configure().cli("run", "--duration", "1s")
+    counts = re.fullmatch(r"(\d+) frames captured: (\d+) inspected, (\d+) missed.\n", done.stdout)
+    assert counts and int(counts[1]) == int(counts[2]) + int(counts[3]), done.stdout + done.stderr
 
 
 def test_detect_goes_through_a_video(cli, folder):

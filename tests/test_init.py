@@ -74,6 +74,26 @@ def test_a_classifier_on_a_folder_that_is_empty_at_first(folder, capsys):
     assert (config.models[0].good_labels, config.cameras["main"].region) == (["ok"], (1000, 0, 1600, 288))
 
 
+def test_each_camera_gets_a_table_and_its_own_password(folder, capsys, monkeypatch):
+    for name, size in (("shots", (352, 288)), ("a=b", (640, 360))):
+        (folder / name).mkdir()
+        (folder / name / "1.png").write_bytes(encoded(100, size=size))
+    command = ["init", "--model", str(LIGHT), "--force"]
+    assert main([*command, "--camera", "上=shots", "--camera", "a=b"]) == 0
+    cameras = load_config(folder / "edgeguard.toml").config.cameras
+    assert {name: (Path(each.source).name, each.width) for name, each in cameras.items()} == {
+        "上": ("shots", 352),
+        "camera2": ("a=b", 640),
+    }
+
+    sources = [f"rtsp://u:Yw3{number}@127.0.0.1:{free_port()}/a?b=c" for number in (1, 2)]
+    for number in (1, 2):
+        monkeypatch.setenv(f"CAMERA{number}_PASSWORD", "")  # so that what init sets is undone
+    assert main([*command, "--size", "64", "--camera", f"top={sources[0]}", "--camera", sources[1]]) == 0
+    assert "Yw3" not in capsys.readouterr().out + (folder / "edgeguard.toml").read_text()
+    assert [each.source for each in load_config(folder / "edgeguard.toml").config.cameras.values()] == sources
+
+
 def test_passwords_stay_out_and_only_force_overwrites(folder, capsys, monkeypatch):
     for name in ("CAMERA_PASSWORD", "MQTT_PASSWORD"):
         monkeypatch.setenv(name, "")  # so that what init sets is undone
@@ -102,6 +122,7 @@ def test_passwords_stay_out_and_only_force_overwrites(folder, capsys, monkeypatc
         (["--camera", "sim:wafer"], "--model is required"),
         (["--camera", "sim:wafer", "--model", "a.onnx", "--id", "a/b"], "edgeguard: device.id: is part of"),
         (["--camera", "sim:wafer", "--triggered", "--model", "absent.onnx"], "does not exist"),
+        (["--camera", "a=sim:wafer", "--camera", "a=x", "--model", "m"], 'two cameras have the name "a"'),
         (["absent/line.toml", "--camera", "sim:wafer"], "absent does not exist"),
     ],
 )

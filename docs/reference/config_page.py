@@ -5,7 +5,9 @@ import json
 from edgeguard.config.fields import Table
 from edgeguard.config.layers import MAX_FILE_BYTES, MAX_LAYERS
 from edgeguard.config.outline import subtables, tables
-from reference.markdown import NOTICE, table, type_words
+from edgeguard.config.products import PRODUCT_TABLES
+from edgeguard.config.station import StationConfig
+from reference.markdown import NOTICE, codes, table, type_words
 from reference.schemas import schema_of, without_null
 
 _INTRODUCTION = f"""\
@@ -13,10 +15,10 @@ _INTRODUCTION = f"""\
 # Config reference
 
 A config is a TOML file in UTF-8, of {MAX_FILE_BYTES // 1024} KiB at most. It needs `device.id`, one
-camera and one model. [`edgeguard init`](troubleshooting.md#a-first-config) writes one, and
-[configs/](../configs) has examples. `edgeguard check CONFIG --show` prints each value in effect, with the
-file and line that it came from. An unknown key is an error. [Revisions](revisions.md) covers pinning, and
-changing the config of a running line.
+camera and one model. [`edgeguard init`](tutorial.md) writes one, and
+[configs/](../configs) has examples. `edgeguard check CONFIG --show` prints each value, with the
+file and line that set it. An unknown key is an error. See also [Change a running line](revisions.md) and
+the [glossary](glossary.md).
 
 | Kind of value | Written as |
 |---|---|
@@ -26,26 +28,37 @@ changing the config of a running line.
 | pixels | `640`, `[640, 384]` or `"640x384"`: width, then height |
 
 **Secrets.** `${{NAME}}` is read from the environment in `source`, `onvif_url`, `restore_command`, a
-camera's secret `options`, and `mqtt.url`, `username` and `password`. Within a URL's login the value is
-escaped, so it may hold `@` or `/`; but `%` and two hex digits are taken as an escape already, so write
-such a `%` as `%25`. `${{NAME}}` in a path or an id is refused.
+camera's secret `options`, and `mqtt.url`, `username` and `password`. A password in a URL may hold
+`@` or `/`. If it holds `%` followed by two hex digits, write that `%` as `%25`.
+`${{NAME}}` in a path or an id is refused.
 
 **Layers.** `extends = "site.toml"`, at the top, takes the values of a site-wide file, up to {MAX_LAYERS}
-files deep. Tables are merged key by key. A list, the `[[models]]` ladder too, and an `options` table are
-replaced whole.
+files deep. Tables are merged key by key. Lists, all `[[models]]` together, and `options` tables are
+replaced as a whole.
 
 **Editors.** [schemas/config.json](schemas/config.json) gives completion and checks in editors that use
-Taplo: start the file with `#:schema PATH/config.json`. It requires no key, since any file may be a
-layer."""
+Taplo: start the file with `#:schema PATH/config.json`. It does not mark missing keys, because another
+layer may set them."""
 
 _ABOUT = {
-    "[cameras.NAME]": "One table a camera. `NAME` appears in topics and messages. See [Cameras](cameras.md).",
-    "[[models]]": "One table a rung: best first, lightest last. See [Bring your own model](models.md).",
+    "[cameras.NAME]": (
+        "Write one table for each camera. `NAME` appears in topics and messages. See [Cameras](cameras.md)."
+    ),
+    "[[models]]": (
+        "Write one table for each model: the best first, the lightest last. See [Bring your "
+        "own model](models.md)."
+    ),
+    "[cameras.NAME.rules.LABEL]": "See [Regions, tiles and rules](rules.md).",
     "[playbook]": "See [The playbook](playbook.md).",
     "[playbook.baseline]": "See [Diagnosis](diagnosis.md).",
     "[telemetry]": "See [Device readings](telemetry.md).",
-    "[mqtt]": "Optional. Without it the device runs, heals and keeps its events. See [MQTT](mqtt.md).",
+    "[mqtt]": ("Optional. Without it, edgeguard still inspects and keeps its events. See [MQTT](mqtt.md)."),
     "[prometheus]": "Optional. See [Prometheus](prometheus.md).",
+    "[sparkplug]": "Optional. It needs `[mqtt]`. See [Sparkplug](sparkplug.md).",
+    "[station]": "Optional. With it, each part gets one verdict and a record. See [Parts](parts.md).",
+    "[station.keep_pictures]": StationConfig.model_fields["keep_pictures"].description,
+    "[plc]": "Optional. It needs `[station]`. See [Connect a PLC](plc.md).",
+    "[products.NAME]": f"A product may also change {codes(PRODUCT_TABLES)}. See [Products](products.md).",
 }
 
 

@@ -4,9 +4,14 @@ from edgeguard.supervisor.revisions.life_cycle import REVISION
 from edgeguard.supervisor.workers.life_cycle import WORKER
 from reference.markdown import NOTICE, table
 
+_INTRODUCTION = (
+    "These are the states that the code follows. Each arrow names the events that cause it. "
+    "The tables say how long a state may last."
+)
+
 
 def life_cycles_page() -> str:
-    parts = [f"{NOTICE}\n# Life cycles"]
+    parts = [f"{NOTICE}\n# Life cycles", _INTRODUCTION]
     for title, life_cycle in (("A worker", WORKER), ("A revision", REVISION)):
         deadlines = [(f"`{state}`", text) for state, text in life_cycle.deadlines.items()]
         parts += [

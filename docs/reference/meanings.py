@@ -3,20 +3,25 @@
 from edgeguard.sentences.because import SENTENCES as BECAUSE
 
 STATES = {
-    "offline": "Stopped, or the will",
-    "starting": "No result yet",
-    "healthy": "The best model, every camera on its pins, keeping up",
-    "degraded": "Inspecting, but on a lighter rung or the CPU, off-pin, missing frames, or short of a camera",
+    "offline": "The service has stopped, or the broker has lost its connection",
+    "starting": "There is no result yet",
+    "healthy": "The best model keeps up, and every camera has its locked settings",
+    "degraded": (
+        "It inspects, but a lighter model or the CPU is in use, frames are missed, or a "
+        "camera is changed or lost"
+    ),
     "not_inspecting": "No camera or no model works",
     "idle": "The line was declared stopped, or is in maintenance",
 }
 REASONS = {code: text[0].upper() + text[1:] for code, text in BECAUSE.items()} | {
     "stopped": "The service was told to stop",
-    "connection_lost": "The will: the device, the service or the network has gone",
+    "connection_lost": "The broker lost its connection to the device",
     "loading": "The model is loading",
     "opening": "A camera is opening",
-    "lighter_model": "A rung below the best is running",
-    "provider_fallback": "The model runs on a slower provider than the best or the pinned one",
+    "lighter_model": "A lighter model is running",
+    "provider_fallback": (
+        "The model runs on a slower provider than the best one, or than the one in the lock file"
+    ),
     "line_stopped": "The command `line_stopped` is in force",
     "maintenance": "The command `maintenance` is in force",
 }
@@ -26,8 +31,8 @@ REMEDY_REASONS = {
     "memory": "The worker was over its memory limit or about to be, or was slowed by its leak",
     "overload": "Too many frames were being missed",
     "provider": "The model ran on the CPU, and the GPU was tried again",
-    "recovered": "The better model was due for another trial",
-    "failed": "A model would not load, was off its pin, or kept failing",
+    "recovered": "It was time to try the better model again",
+    "failed": "A model would not load, differed from the lock file, or kept failing",
     "crash": "The worker died, or gave an unusable answer",
     "hang": "The worker gave no answer within `timeout`",
     "descriptors": "The worker was running out of file descriptors",
@@ -36,26 +41,35 @@ REMEDY_REASONS = {
     "config": "A revision needed a new worker",
 }
 ALARMS = {
-    "memory_above_alert": "The worker's RSS is over `alert_above`",
-    "ladder_exhausted": "A rule has no model left to try",
-    "restore_failed": "A camera is still off its pins after `restore_tries`",
-    "no_standby": "The spare worker cannot be kept",
-    "rollback_impossible": "A revision failed its probation, and there is none to go back to",
+    "memory_above_alert": "The worker's memory is over `alert_above`",
+    "ladder_exhausted": "A playbook rule has no lighter model left to try",
+    "restore_failed": "A camera still does not have its locked settings after `restore_tries`",
+    "no_standby": "The standby worker cannot be kept",
+    "rollback_impossible": "A new revision does not work, and there is no earlier one to go back to",
     "disk_full": "The state folder's disk is full. Inspection goes on",
     "state_unwritable": "The state folder cannot be written for another reason. Inspection goes on",
-    "state_damaged": "A damaged state file was set aside",
-    "outbox_full": "Messages for the broker were shed, at `outbox_limit`",
+    "state_damaged": "A damaged state file was renamed to `NAME.damaged`",
+    "outbox_full": "Messages for the broker were dropped, because `outbox_limit` was reached",
     "duplicate_device_id": "Another device reports under this `device.id`",
     "prometheus_unavailable": "`prometheus.listen` cannot be served",
     "supervisor_stalled": "The supervisor itself did not run for two seconds or more",
-    "clock_stepped": "The wall clock jumped, by `step_s`. Earlier times are by the old clock",
+    "clock_stepped": "The device's clock jumped by `step_s`. Earlier records have the old clock's times",
     "state_lost": "The database or the state folder was deleted. A new one was made",
     "ledger_full": "The ledger reached its size limit, so it covers less than `keep_for`",
-    "message_refused": "The broker will not take one message. It was set aside, and the others go on",
-    "image_changed": "A file in a watched folder changed after it had been inspected",
-    "image_ignored": "A file in a watched folder is not inspected",
-    "image_not_moved": "An inspected file could not be moved or deleted",
-    "journal_full": "A watched folder holds more inspected files than its journal can remember",
+    "message_refused": (
+        "The broker refuses one message. It was saved in `refused.jsonl`, and the others are still sent"
+    ),
+    "image_changed": (
+        "A file in a watched folder changed after it was inspected. The new content gets its own result"
+    ),
+    "image_ignored": (
+        "A file in a watched folder is not inspected: it is in a subfolder, is of another "
+        "kind, cannot be opened, or stays open"
+    ),
+    "image_not_moved": "An inspected file could not be moved or deleted. edgeguard tries again",
+    "journal_full": (
+        "A watched folder holds over 200,000 inspected files. A new file with a very old date may be missed"
+    ),
     "capture_replaced": "A camera's process used too much memory, and was replaced",
     "argus_wedged": "`nvargus-daemon` has stopped answering, so a CSI camera cannot open",
     "model_barred": "A lighter model is never used, because of its labels or `max_escape_share`",
@@ -77,18 +91,25 @@ REVISION_REASONS = {
     "failed": "A model failed during probation",
 }
 ACTIONS = {
-    "restart_worker": "Hand over to a fresh worker",
-    "hold_model": "Run this rung for a time. The memory rule still applies",
+    "restart_worker": "Replace the worker, without losing a frame",
+    "hold_model": (
+        "Use this model for a time, even if it is slow. A memory limit or a failure can still end the hold"
+    ),
     "release_model": "End a hold",
     "rollback": "Go back to the revision before",
     "snapshot": "Reply with the next inspected frame, as `jpeg_base64`, and its detections",
     "profile": "Reply with where the worker's time and memory go",
-    "reset_baseline": "Learn afresh what is normal",
-    "line_stopped": "Silence picture alarms, and pause probation. Inspection goes on",
+    "reset_baseline": "Forget the baselines, and learn again what is normal",
+    "line_stopped": (
+        "Do not report black, frozen or stalled cameras, or new picture faults, until "
+        "`line_running`. It outlasts a restart. Inspection goes on"
+    ),
     "select_product": "Change to another product",
     "trigger": "Begin a part",
     "find_part": "Reply with the records of a part",
     "picture": "Reply with a kept picture, as `jpeg_base64`",
     "line_running": "End `line_stopped` and `maintenance`",
-    "maintenance": "Put no camera back for a time. Inspection goes on",
+    "maintenance": (
+        "Do not restore any camera's settings for a time, or until a restart. Inspection goes on"
+    ),
 }

@@ -8,9 +8,10 @@ from pydantic import BaseModel
 from edgeguard.config.reporting import Action
 from edgeguard.events import AlarmReason, EventKind
 from edgeguard.playbook.anomalies import AnomalyClass, Cause
-from edgeguard.reporting.codes import STATE_CODES, LostReason, MissReason, StatusReason
+from edgeguard.reporting.codes import STATE_CODES, LostReason, MissReason, PartReason, StatusReason
 from edgeguard.reporting.commands import ARGUMENTS
 from edgeguard.reporting.event_data import EVENT_DATA, RemedyReason, RevisionReason
+from edgeguard.station.handshake import REASON_NUMBERS
 from reference import meanings
 from reference.markdown import NOTICE, codes, table, type_words
 from reference.schemas import Schema, schema_of
@@ -21,9 +22,9 @@ _INTRODUCTION = f"""\
 # MQTT reference
 
 Topics are `PREFIX/DEVICE_ID/…`, and payloads are strict JSON. An unknown value is `null`, never 0. Units
-are in the keys' names. Every `reason` and `cause` is a code from a list below, and prose goes in
-`message`. Later versions may add keys. [Operating](operating.md) covers delivery through outages, and who
-may send commands.
+are in the keys' names. Every `reason` and `cause` is a code from a list below, and `message` says it
+in words. Later versions may add keys. [Operating](operating.md) explains what happens while the
+broker is away, and who may send commands.
 
 **Only `clear` means a good part. No result means reject.**"""
 
@@ -45,6 +46,7 @@ _LISTS = {
         (_STATUS, "reason", "reasons-in-status-results-and-camera-events"),
         (_LOST, "reason", "reasons-in-status-results-and-camera-events"),
         (_MISSED, "reason", "reasons-in-status-results-and-camera-events"),
+        (_members(PartReason), "reason", "reasons-for-parts"),
         (_members(RemedyReason), "reason", "reasons-for-switches-and-restarts"),
         (_members(AlarmReason), "reason", "reasons-for-alarms"),
         (_members(RevisionReason), "reason", "reasons-for-revisions"),
@@ -102,11 +104,20 @@ def _codes() -> Iterator[str]:
             for code in _STATUS
         ),
     )
+    yield "## Reasons for parts"
+    yield "Why a part was not inspected. The [PLC](plc.md) reads the number in register 6. It never changes."
+    yield table(
+        ("Number", "`reason`", "Meaning"),
+        (
+            (str(REASON_NUMBERS[code]), f"`{code}`", meanings.REASONS[code])
+            for code in sorted(_members(PartReason), key=REASON_NUMBERS.__getitem__)
+        ),
+    )
     yield from _reasons("switches and restarts", RemedyReason, meanings.REMEDY_REASONS)
     yield from _reasons("alarms", AlarmReason, meanings.ALARMS)
     yield from _reasons("revisions", RevisionReason, meanings.REVISION_REASONS)
     yield "## Anomalies"
-    yield "[Diagnosis](diagnosis.md) gives the signs of each."
+    yield "[Diagnosis](diagnosis.md) explains each, and says what to do."
     yield f"- `class`: {codes(get_args(AnomalyClass))}\n- `cause`: {codes(get_args(Cause))}"
 
 

@@ -1,4 +1,4 @@
-"""Have the running service validate the edited config, try what changed, and switch to it on probation."""
+"""Switch the running service to the edited config. It is tried first, and undone if it does not work."""
 
 import argparse
 from pathlib import Path
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--accept-worse",
         action="store_true",
-        help="apply it even if it does worse on the samples; this goes on record",
+        help="apply it even if it does worse on the samples; this is recorded",
     )
 
 

@@ -31,16 +31,15 @@ class CommandParser(argparse.ArgumentParser):
         except _UsageError as error:
             problem = error
         takes_config = any(action.dest == "config" for action in self._actions)
-        if (
-            takes_config
-            and not any(each.endswith(".toml") for each in given)
-            and (path := installed_config())
-        ):
-            try:
-                return super().parse_known_args([str(path), *given], namespace)
-            except _UsageError as error:
-                problem = error
-        return super().error(str(problem))
+        if not takes_config or any(each.endswith(".toml") for each in given):
+            return super().error(str(problem))
+        if (path := installed_config()) is None:
+            hint = ". CONFIG may be left out only where a service is installed"
+            return super().error(f"{problem}{hint * ('required: CONFIG' in str(problem))}")
+        try:
+            return super().parse_known_args([str(path), *given], namespace)
+        except _UsageError as error:
+            return super().error(str(error))
 
     def error(self, message: str) -> NoReturn:
         raise _UsageError(message)

@@ -1,4 +1,4 @@
-"""Validate a config and load each of its models, without touching cameras or a running service."""
+"""Check a config, and load each of its models. It opens no camera, and leaves a running service alone."""
 
 import argparse
 import asyncio
@@ -16,7 +16,7 @@ from edgeguard.supervisor.revisions.preflight import check
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_config(parser)
-    parser.add_argument("--show", action="store_true", help="also print each value in effect, and its origin")
+    parser.add_argument("--show", action="store_true", help="also print each value, and where it is set")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -26,7 +26,10 @@ def run(args: argparse.Namespace) -> int:
     problems = [problem for product in revision.every_product() for problem in _check_product(product)]
     if problems:
         raise UserError("\n".join(dict.fromkeys(problems)))
-    say(f"{args.config} is valid{', and its models are as pinned' if revision.lock else ', and unpinned'}.")
+    if revision.lock:
+        say(f"{args.config} is valid, and its models match the lock file.")
+    else:
+        say(f"{args.config} is valid. It has no lock file yet: `edgeguard pin` writes one.")
     return 0
 
 

@@ -28,13 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "pairs", nargs="*", metavar="KEY=VALUE", help="another way to write the options below"
     )
     parser.add_argument("--model", metavar="NAME", help="for hold_model")
-    parser.add_argument("--camera", metavar="NAME", help="the camera, or the camera whose worker is meant")
+    parser.add_argument("--camera", metavar="NAME", help="for snapshot and picture, or to choose its worker")
     parser.add_argument("--product", metavar="NAME", help="for select_product")
     parser.add_argument("--part-id", metavar="ID", help="for trigger, find_part and picture")
     parser.add_argument("--record", metavar="ID", help="for picture: the id of a part's record")
     parser.add_argument("--kind", metavar="KIND", help="for picture: reference or drift")
     parser.add_argument(
-        "--for", metavar="D", help="for hold_model and maintenance (default: 1h), and profile (5s)"
+        "--for", metavar="D", help="how long: for hold_model and maintenance (default: 1h), and profile (5s)"
     )
     parser.add_argument(
         "--output", type=Path, metavar="FILE", help="for snapshot and picture; default: ACTION-SEQ.jpg"

@@ -14,6 +14,7 @@ import numpy as np
 from edgeguard.capture.fitting import Fitter, is_same_view, size_of
 from edgeguard.capture.sources.recorded import recorded_frames
 from edgeguard.cli import arguments
+from edgeguard.cli.products import product_named
 from edgeguard.cli.text import result_line, say
 from edgeguard.config.loading import ConfigFile
 from edgeguard.config.schema import Config
@@ -38,14 +39,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--camera", metavar="NAME", help="use this camera's region and rules; default: the first"
     )
     parser.add_argument(
+        "--product", metavar="NAME", help="use this product's settings; default: device.product"
+    )
+    parser.add_argument(
         "--draw", type=Path, metavar="FOLDER", help="write each frame there, with its findings"
     )
-    parser.add_argument("--frames", type=int, metavar="N", help="stop after this many")
+    parser.add_argument("--frames", type=int, metavar="N", help="stop after this many frames")
     arguments.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     revision = read_revision(args.config, needs_secrets=False)
+    if args.product is not None:
+        revision = product_named(revision, args.product)
     file, device = revision.file, revision.config.device
     if args.frames is not None and args.frames < 1:
         raise UserError("--frames should be 1 or more")

@@ -1,4 +1,4 @@
-"""Try a camera and models, and write a first config with limits proposed from what was measured."""
+"""Try the cameras and models, and write a first config. Its limits come from what was measured."""
 
 import argparse
 import os
@@ -28,18 +28,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--camera",
-        metavar="SOURCE",
-        help="an RTSP URL, /dev/video0, gst:PIPELINE, a video, a folder, sim:wafer",
+        action="append",
+        metavar="[NAME=]SOURCE",
+        help="an RTSP URL, /dev/video0, gst:PIPELINE, a video, a folder or sim:wafer; repeat it for each "
+        "camera. The other options apply to all of them",
     )
     add("--model", type=Path, action="append", metavar="FILE", help="an ONNX file; repeat it, best first")
     add("--id", default=socket.gethostname(), help="this device's name; default: the host's")
-    add("--size", type=_size, metavar="WxH", help="the size to pin; default: the camera's")
-    add("--fps", type=float, help="the rate to pin; default: the camera's")
-    add("--triggered", action="store_true", help="frames come when parts do")
+    add("--size", type=_size, metavar="WxH", help="the size that frames must have; default: the camera's")
+    add("--fps", type=float, help="the frame rate to expect; default: the camera's")
+    add("--triggered", action="store_true", help="the camera sends a frame only when a part comes")
     add("--loop", action="store_true", help="repeat a video or folder")
-    add("--labels", type=Path, metavar="FILE", help="one name a line, for models that hold none")
-    add("--layout", choices=get_args(LayoutName), help="for models whose outputs are ambiguous")
-    add("--input-size", type=_size, metavar="WxH", help="for models with a dynamic input")
+    add("--labels", type=Path, metavar="FILE", help="the class names, if the model's file has none")
+    layouts = get_args(LayoutName)
+    add(
+        "--layout",
+        choices=layouts,
+        metavar="LAYOUT",
+        help=f"the kind of model, if it is not recognised: {', '.join(layouts)}",
+    )
+    add("--input-size", type=_size, metavar="WxH", help="for a model whose input has no fixed size")
     add("--good-labels", type=_names, metavar="A,B", help="for a classifier: the labels that pass")
     add("--region", type=_region, metavar="X1,Y1,X2,Y2", help="inspect only this part of the frame")
     add("--tile", type=int, metavar="PIXELS", help="inspect in overlapping tiles of this size")
@@ -53,13 +61,13 @@ def run(args: argparse.Namespace) -> int:
         raise UserError(f"{args.output} exists; give --force to replace it")
     if not os.access(folder := args.output.absolute().parent, os.W_OK):
         raise UserError(f"the folder {folder} does not exist, or cannot be written")
-    source = args.camera or _ask("Camera (RTSP URL, /dev/video0, a video or a folder)", "--camera")
+    sources = args.camera or [_ask("Camera (RTSP URL, /dev/video0, a video or a folder)", "--camera")]
     models = args.model or [Path(_ask("Best model (ONNX file)", "--model"))]
     while not args.model and (lighter := _ask("A lighter model, or Enter to finish")):
         models.append(Path(lighter))
     wishes = Wishes(
         device=args.id,
-        source=source,
+        sources=_by_name(sources),
         models=models,
         size=args.size,
         fps=args.fps,
@@ -76,9 +84,21 @@ def run(args: argparse.Namespace) -> int:
     )
     write_first_config(args.output, wishes, lambda line: say(redact(line)))
     config = shlex.quote(str(args.output))
-    say(f"Next, while the camera shows good parts: edgeguard pin {config}")
+    say(f"Next, while good parts are in view: edgeguard pin {config}")
     say(f"Then: edgeguard run {config}")
     return 0
+
+
+def _by_name(given: list[str]) -> dict[str, str]:
+    sources: dict[str, str] = {}
+    for number, text in enumerate(given, 1):
+        # A path may have "=" in its name too.
+        named = None if os.path.lexists(text) else re.fullmatch(r"([\w-]+)=(.+)", text, re.DOTALL)
+        name = named[1] if named else "main" if len(given) == 1 else f"camera{number}"
+        if name in sources:
+            raise UserError(f'two cameras have the name "{name}"')
+        sources[name] = named[2] if named else text
+    return sources
 
 
 def _ask(question: str, required_flag: str | None = None) -> str:

@@ -1,4 +1,4 @@
-"""Find parts: their verdicts, their frames' results and their pictures."""
+"""Find parts, with their verdicts, results and pictures. Only a config with [station] records parts."""
 
 import argparse
 import json
@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--verdict",
         type=lambda text: text.lower().replace("-", "_"),
         choices=("pass", "fail", "not_inspected"),
+        help="only parts with this verdict",
     )
     parser.add_argument(
         "--draw", type=Path, metavar="FOLDER", help="copy the pictures here, with the findings drawn"
@@ -95,7 +96,7 @@ def _with_paths(record: records.Record, state_dir: Path, drawn_folder: Path | No
         if path is not None and drawn_folder is not None:
             from edgeguard.cli.part_drawing import draw_into  # OpenCV is slow to load
 
-            path = draw_into(drawn_folder, path, frame["detections"])
+            path = draw_into(drawn_folder, path, record["part_id"], frame["detections"])
         frame["picture"] = str(path) if path is not None and path.exists() else None
     return record
 

@@ -1,6 +1,7 @@
-"""Write a lock file beside the config: the cameras' settings and pictures, the models, the runtime.
+"""Write a lock file beside the config, so that later changes are noticed.
 
-Commit it with the config. It works while the service runs.
+It records the cameras' settings, what a good picture looks like, the models and the libraries.
+It also works while the service runs. Keep the lock file with the config.
 """
 
 import argparse
@@ -34,16 +35,18 @@ from edgeguard.storage.atomic import write_atomically
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_config(parser)
     parser.add_argument(
-        "--new-reference", action="store_true", help="record anew what a sound picture looks like"
+        "--new-reference", action="store_true", help="record again what a good picture looks like"
     )
     parser.add_argument(
         "--watch",
         type=arguments.duration_s,
         metavar="TIME",
-        help="take a new reference's live pictures over this time, such as 2m; default: 3s",
+        help="collect live pictures for the reference for this long, such as 2m; default: 3s",
     )
     parser.add_argument(
-        "--accept-worse", action="store_true", help="pin models that do worse on the samples; it is recorded"
+        "--accept-worse",
+        action="store_true",
+        help="go on even if the samples' results are worse; this is recorded",
     )
 
 
@@ -75,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
     if running is not None and replace(running, lock=None) == revision.contents:
         apply(args.config, shows_diff=running.lock is not None, accept_worse=args.accept_worse)
     elif running is not None:
-        say("The service runs an earlier revision. `edgeguard apply` switches to the edit and these pins.")
+        say("The service runs an earlier config. `edgeguard apply` switches to the edit and this lock file.")
     return 0
 
 

@@ -1,4 +1,4 @@
-"""Have the running service go back to the revision before. The files are left as they are."""
+"""Switch the running service back to the previous revision. Your files are not changed."""
 
 import argparse
 

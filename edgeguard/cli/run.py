@@ -1,9 +1,10 @@
-"""Inspect, heal and report until SIGTERM, SIGINT or the end of --duration. SIGHUP applies the config."""
+"""Run the service until Ctrl-C, SIGTERM or the end of --duration. SIGHUP applies the edited config."""
 
 import argparse
 import asyncio
 import logging
 import signal
+import sys
 
 from edgeguard.cli import arguments
 from edgeguard.config.locating import locate
@@ -17,7 +18,9 @@ _LEVELS = {"info": logging.INFO, "warning": logging.WARNING, "critical": logging
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_config(parser)
-    parser.add_argument("--duration", type=arguments.duration_s, metavar="D", help='stop after, say, "30s"')
+    parser.add_argument(
+        "--duration", type=arguments.duration_s, metavar="D", help="stop after this time, such as 30s"
+    )
     parser.add_argument("--log-level", type=str.lower, choices=_LEVELS, default="info", help="default: info")
     parser.add_argument("--log-json", action="store_true", help="log one JSON object a line")
 
@@ -39,6 +42,6 @@ def run(args: argparse.Namespace) -> int:
             inspected, missed = asyncio.run(serve())
     finally:
         service_log.close()
-    if args.duration is not None:
+    if args.duration is not None or sys.stdout.isatty():
         print(f"{inspected + missed} frames captured: {inspected} inspected, {missed} missed.")
     return 0

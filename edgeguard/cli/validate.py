@@ -1,6 +1,6 @@
 """Run every model on its cameras' samples, and count the bad ones that pass and the good ones that fail.
 
-With --kept or --pictures, list the pictures on which a candidate's verdict differs from the present one.
+With --kept or --pictures, list the pictures whose verdict an edit or a new model would change.
 """
 
 import argparse
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from edgeguard.cli import arguments
+from edgeguard.cli.products import product_named
 from edgeguard.cli.progress import Progress
 from edgeguard.cli.text import say
 from edgeguard.errors import UserError
@@ -38,8 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     which.add_argument(
         "--kept",
         action="store_true",
-        help="list changed verdicts on the pictures that the service kept. Without --candidate, the "
-        "edited config is the candidate, and meets the last good revision",
+        help="list the verdicts that would change, on the pictures that the service kept. Without "
+        "--candidate, the edited config is compared with the last good revision",
     )
     which.add_argument("--pictures", type=Path, metavar="FOLDER", help="the same, on this folder's pictures")
 
@@ -61,11 +62,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _chosen(revision: Revision, product: str | None, camera: str | None) -> list[list[Inspector]]:
-    if product is not None and product not in revision.file.products:
-        raise UserError(
-            f'there is no product "{product}"; there are: {", ".join(revision.file.products) or "none"}'
-        )
-    products = [revision.for_product(product)] if product else revision.every_product()
+    products = revision.every_product() if product is None else [product_named(revision, product)]
     ladders = [
         ladder_of(each, name) for each in products for name in each.config.cameras if camera in (None, name)
     ]

@@ -1,4 +1,4 @@
-"""Stream the running service's results, one a frame. No broker is needed."""
+"""Show each frame's result as it comes from the running service. No broker is needed."""
 
 import argparse
 import json

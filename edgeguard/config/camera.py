@@ -38,13 +38,20 @@ class CameraConfig(ViewConfig):
         description="An RTSP or HTTP URL, `/dev/video0`, `gst:PIPELINE`, a video file, a folder of images, "
         "`sim:wafer` or `plugin:module:function`.",
     )
-    width: Pixels = Field(description="The pinned width. Every frame is checked against it.")
-    height: Pixels = Field(description="The pinned height.")
+    width: Pixels = Field(description="The width that every frame must have.")
+    height: Pixels = Field(description="The height that every frame must have.")
     fps: float | None = Field(
-        None, gt=0, le=1000, description="The pinned rate. A video or a looped folder plays at it."
+        None,
+        gt=0,
+        le=1000,
+        description=(
+            "The frame rate that the camera must have. A video or a looped folder plays at this rate."
+        ),
     )
     loop: bool = Field(False, description="Repeat a video or folder.")
-    triggered: bool = Field(False, description="Frames come when parts do, so silence is no fault.")
+    triggered: bool = Field(
+        False, description="The camera sends a frame only when a part comes, so a pause is not a fault."
+    )
     subfolders: bool = Field(False, description="Also take the images in a folder's subfolders.")
     after: Annotated[Literal["keep", "delete", "move"], AnyCase] = Field(
         "keep", description="What happens to an image in a watched folder once its result is on record."
@@ -54,36 +61,41 @@ class CameraConfig(ViewConfig):
     )
     settle_s: Seconds = default(
         "2s",
-        "Where the closing of a file cannot be seen, as on a share: an image that has not changed for "
-        "this long is finished.",
+        ("On a network share, an image counts as finished when it has not changed for this long."),
         alias="settle",
     )
     on_drift: Annotated[Literal["restore", "adapt", "stop"], AnyCase] = Field(
         "restore",
-        description="When frames leave the pin. `adapt`: scale them to it. `restore`: also try to put the "
-        "camera back. `stop`: inspect nothing.",
+        description=(
+            "What to do when the camera's settings change. `adapt`: scale the frames to the "
+            "locked size. `restore`: also try to restore the settings. `stop`: inspect nothing."
+        ),
     )
     restore_command: list[Expanded] | None = Field(
         None,
         min_length=1,
         repr=False,
-        description="A program and its arguments that put the camera back. No shell.",
+        description="A program that restores the camera's settings, with its arguments. No shell is used.",
     )
     onvif_url: Expanded | None = Field(
         None,
         repr=False,
-        description="Put an IP camera back through ONVIF at `http://USER:${PASSWORD}@HOST:PORT`. "
-        "Without a login, the one in `source` is used.",
+        description=(
+            "Restore an IP camera's settings through ONVIF at "
+            "`http://USER:${PASSWORD}@HOST:PORT`. Without a login, the one in `source` is used."
+        ),
     )
     onvif_profile: str | None = Field(
         None, description="The ONVIF profile's name or token. By default, the one that serves `source`."
     )
     restore_timeout_s: Seconds = default(
-        "20s", "One try at putting the camera back is ended after this.", alias="restore_timeout"
+        "20s", "The time limit for one try at restoring the settings.", alias="restore_timeout"
     )
-    restore_tries: int = Field(4, ge=1, le=20, description="Then an alarm says that restoring has failed.")
+    restore_tries: int = Field(
+        4, ge=1, le=20, description="After this many tries, the alarm `restore_failed` is raised."
+    )
     restore_backoff_s: Seconds = default(
-        "3s", "The wait after the first try. It doubles with each.", alias="restore_backoff"
+        "3s", "The wait after the first try. It doubles after each further try.", alias="restore_backoff"
     )
     restart_argus: bool = Field(
         False,
@@ -93,7 +105,10 @@ class CameraConfig(ViewConfig):
     check_stall: bool = Field(True, description="Treat a camera that sends nothing as lost.")
     stall_after_s: Seconds = default(
         "2s",
-        "Silence for this long, or for three frames if that is longer, is a lost camera.",
+        (
+            "The camera counts as lost if it sends nothing for this long, or for three frames' "
+            "time if that is longer."
+        ),
         alias="stall_after",
     )
     check_black: bool = Field(
@@ -102,7 +117,12 @@ class CameraConfig(ViewConfig):
         "where such a picture is normal, as with a backlight.",
     )
     black_after_s: Seconds = default(
-        "3s", "After this long, and at least eight such frames, the camera is lost.", alias="black_after"
+        "3s",
+        (
+            "The camera counts as lost if its picture is black or white for this long, and for at "
+            "least eight frames."
+        ),
+        alias="black_after",
     )
     black_level: int | None = Field(
         None,
@@ -113,16 +133,23 @@ class CameraConfig(ViewConfig):
     )
     check_frozen: bool = Field(True, description="Treat a live camera that repeats one picture as lost.")
     frozen_after_s: Seconds = default(
-        "5s", "After this long, and at least two key frames, it is lost.", alias="frozen_after"
+        "5s",
+        ("The camera counts as lost if it repeats a picture for this long, and for at least two key frames."),
+        alias="frozen_after",
     )
     samples: FilePath | None = Field(
         None,
-        description="Known pictures. `good/` holds the good ones, and every other subfolder bad ones.",
+        description=(
+            "A folder of samples. `good/` holds pictures of good parts, and every other subfolder "
+            "holds bad ones."
+        ),
     )
     on_bad_picture: Annotated[Literal["reject", "warn", "off"], AnyCase] = Field(
         "warn",
-        description="When a picture is unlike the reference that `pin` recorded. `reject`: the frame is not "
-        "inspected. `warn`: an event only.",
+        description=(
+            "What to do when a picture is unlike the reference that `pin` recorded. `reject`: the "
+            "frame is not inspected. `warn`: it is inspected, and an event is sent."
+        ),
     )
     trigger_window_s: TriggerWindow | None = Field(
         None,
@@ -139,7 +166,9 @@ class CameraConfig(ViewConfig):
     options: dict[str, Any] = Field(
         default_factory=dict,
         repr=False,
-        description="For a plug-in or the simulator; FFmpeg options for a stream; `fourcc` for V4L2.",
+        description=(
+            "Options for a plug-in or the simulator, FFmpeg options for a stream, or `fourcc` for V4L2."
+        ),
     )
 
     @field_validator("source")

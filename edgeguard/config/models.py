@@ -57,20 +57,30 @@ class ModelConfig(Table):
     cameras: list[str] | None = Field(
         None,
         min_length=1,
-        description="Models that name the same cameras form one ladder. Default: all other cameras.",
+        description=(
+            "The cameras that this model serves. Models with the same cameras stand in for each "
+            "other. Default: all other cameras."
+        ),
     )
     precision: Annotated[Literal["file", "fp16"], AnyCase] = Field(
         "file", description="`fp16` lets TensorRT work in half precision."
     )
-    options: dict[str, Any] = Field(default_factory=dict, repr=False, description="Handed to the plug-in.")
+    options: dict[str, Any] = Field(
+        default_factory=dict, repr=False, description="These are passed to the plug-in."
+    )
     layout: Annotated[LayoutName, AnyCase] = Field("auto", description="How to read the model's outputs.")
     score_threshold: float | None = Field(
         None, ge=0, le=1, description="Weaker detections are dropped. Default: 0.25, or 0.5 for `anomalib`."
     )
     iou_threshold: float = Field(
-        0.7, ge=0, le=1, description="Boxes of a class that overlap more are merged."
+        0.7,
+        ge=0,
+        le=1,
+        description="Of two boxes of one class that overlap more than this, the weaker is dropped.",
     )
-    max_detections: int = Field(300, ge=1, le=10_000, description="A result with more is `truncated`.")
+    max_detections: int = Field(
+        300, ge=1, le=10_000, description="A result with more detections is cut, and marked `truncated`."
+    )
     labels: Labels | None = Field(None, description="A list, or a file. Default: the model's metadata.")
     good_labels: list[str] | None = Field(
         None, min_length=1, description="For a classifier: the labels that pass."

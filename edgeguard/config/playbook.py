@@ -15,7 +15,7 @@ class LatencyConfig(Table):
         "3m", "How long P95 must stay over the limit before the next lighter model takes over.", alias="for"
     )
     recover_after_s: Seconds = default(
-        "10m", "Time on a lighter model before the better one is tried again.", alias="recover_after"
+        "10m", "How long a lighter model runs before the better one is tried again.", alias="recover_after"
     )
 
 
@@ -36,10 +36,16 @@ class OverloadConfig(Table):
 
 class MemoryConfig(Table):
     restart_above_bytes: Bytes | None = Field(
-        None, alias="restart_above", description="Replace the worker above this RSS. Off unless set."
+        None,
+        alias="restart_above",
+        description="Replace the worker if it uses more memory than this. It is off unless set.",
     )
     alert_above_bytes: Bytes | None = Field(
-        None, alias="alert_above", description="Raise a critical alarm above this RSS. Off unless set."
+        None,
+        alias="alert_above",
+        description=(
+            "Raise a critical alarm if the worker uses more memory than this. It is off unless set."
+        ),
     )
     recurs_within_s: Seconds = default(
         "10m",
@@ -51,14 +57,16 @@ class MemoryConfig(Table):
 
 class RestartConfig(Table):
     backoff_first_s: Seconds = default(
-        "500ms", "The wait before the second restart in a row. The first is immediate.", alias="backoff_first"
+        "500ms",
+        "The wait before the second restart in a row. The first restart does not wait.",
+        alias="backoff_first",
     )
-    backoff_max_s: Seconds = default("30s", "The wait doubles up to this.", alias="backoff_max")
+    backoff_max_s: Seconds = default("30s", "The wait doubles each time, up to this.", alias="backoff_max")
     stable_after_s: Seconds = default(
-        "30s", "A worker that ran this long clears the count of failures.", alias="stable_after"
+        "30s", "When a worker has run for this long, earlier failures are forgotten.", alias="stable_after"
     )
     failures_before_switch: int = Field(
-        4, ge=1, description="Crashes and hangs in a row after which the next model takes over."
+        4, ge=1, description="After this many crashes or hangs in a row, the next model takes over."
     )
 
     @model_validator(mode="after")
@@ -70,16 +78,20 @@ class RestartConfig(Table):
 
 class BaselineConfig(Table):
     warn_factor: float = Field(
-        1.5, gt=1, description="The median or P95 at this many times the baseline for 10 s is a warning."
+        1.5, gt=1, description="Warn if the median or P95 latency is this many times the baseline for 10 s."
     )
-    factor: float = Field(2.0, gt=1, description="At this many times the baseline for `for`, it is critical.")
+    factor: float = Field(
+        2.0,
+        gt=1,
+        description="The warning becomes critical if latency stays at this many times the baseline.",
+    )
     for_s: Seconds = default("5m", "How long latency must stay at `factor` times the baseline.", alias="for")
     window_s: Seconds = default("24h", "The length of the sliding baseline.", alias="window")
     reference_s: Seconds = default(
-        "7d", "The reference is learned for this long, and then frozen.", alias="reference"
+        "7d", "The long-term baseline is learned for this long, and then kept as it is.", alias="reference"
     )
     min_history_s: Seconds = default(
-        "10m", "A provisional baseline is used after this much healthy running.", alias="min_history"
+        "10m", "A first baseline is used after this much healthy running.", alias="min_history"
     )
 
     @property
@@ -90,14 +102,20 @@ class BaselineConfig(Table):
 
 class PlaybookConfig(Table):
     mode: Annotated[Literal["act", "observe"], AnyCase] = Field(
-        "act", description="`observe` reports what it would do. Crashes and hangs still restart the worker."
+        "act",
+        description=(
+            "With `observe`, the playbook only reports what it would do. A worker that crashes or "
+            "hangs is still replaced."
+        ),
     )
     max_escape_share: float | None = Field(
         default=None,
         ge=0,
         le=1,
-        description="Never fall back to a model that passes more than this share of the bad samples: "
-        "0.05 is 5%. Off unless set.",
+        description=(
+            "Never switch to a lighter model that passes more than this share of the bad samples: "
+            "0.05 is 5%. It is off unless set."
+        ),
     )
     latency: LatencyConfig = optional_table()
     overload: OverloadConfig = optional_table()

@@ -38,9 +38,13 @@ Action = Literal[
 
 class MqttConfig(Table):
     url: Expanded = Field(repr=False, description="`mqtt://host:port`, or `mqtts://` for TLS.")
-    username: Expanded | None = Field(None, description="In place of a login in the URL.")
-    password: Password | None = Field(None, repr=False, description="Best written as `${NAME}`.")
-    ca_file: FilePath | None = Field(None, description="For `mqtts://`. Default: the system's authorities.")
+    username: Expanded | None = Field(None, description="Use this in place of a login in the URL.")
+    password: Password | None = Field(
+        None, repr=False, description="Write it as `${NAME}`, so that the file holds no password."
+    )
+    ca_file: FilePath | None = Field(
+        None, description="The certificates to trust, for `mqtts://`. Default: the system's."
+    )
     cert_file: FilePath | None = Field(
         None, description="This device's certificate, if the broker asks for one."
     )
@@ -68,7 +72,10 @@ class MqttConfig(Table):
     )
     outbox_limit_bytes: Bytes = default(
         "8MB",
-        "The most that waits for the broker. Beyond it, the least important messages are dropped.",
+        (
+            "The size of the messages that may wait for the broker. Beyond it, the least "
+            "important ones are dropped."
+        ),
         alias="outbox_limit",
     )
     commands: list[Annotated[Action, AnyCase]] = Field(

@@ -41,34 +41,50 @@ class DeviceConfig(Table):
     id: TopicLevel = Field(description="This device's name in topics and messages.")
     state_dir: FilePath | None = Field(
         None,
-        description="Where events and the ledger are kept. Default: a folder named after `id` in systemd's "
-        "state directory, else in `~/.local/state/edgeguard`.",
+        description=(
+            "The state folder, where all records are kept. Default: a folder named after `id` in "
+            "systemd's state directory, else in `~/.local/state/edgeguard`."
+        ),
     )
     product: str | None = Field(
         None,
         max_length=200,
-        description="Named in status and results. With `[products]`, the one for the first start.",
+        description=(
+            "The product's name in status and results. With `[products]`, the product to use at "
+            "the first start."
+        ),
     )
-    keep_for_s: Seconds = default("90d", "How long events and the ledger are kept.", alias="keep_for")
+    keep_for_s: Seconds = default("90d", "How long events and frame counts are kept.", alias="keep_for")
     keep_pictures_bytes: Bytes | None = Field(
         None,
         alias="keep_pictures",
-        description="Keep pictures of frames with detections, up to this size in all.",
+        description="Keep pictures of `detected` frames, up to this total size.",
     )
 
 
 class InferenceConfig(Table):
     provider: Annotated[ProviderName, AnyCase] = Field(
-        "auto", description="`auto` takes the best that works."
+        "auto", description="What runs the models. `auto` takes the fastest that works."
     )
-    timeout_s: Seconds = default("15s", "No answer for this long is a hang.", alias="timeout")
+    timeout_s: Seconds = default(
+        "15s", "If a worker gives no answer for this long, it is replaced.", alias="timeout"
+    )
     load_timeout_s: Seconds = default(
-        "15m", "For loading and warm-up. A TensorRT build takes about ten minutes.", alias="load_timeout"
+        "15m",
+        "The time limit for loading a model. A first TensorRT build takes about ten minutes.",
+        alias="load_timeout",
     )
     max_frame_age_s: Seconds = default(
-        "500ms", "A frame older than this when its turn comes is missed.", alias="max_frame_age"
+        "500ms",
+        "A frame that has waited longer than this for the model is not inspected.",
+        alias="max_frame_age",
     )
-    standby: bool = Field(False, description="Keep a warm spare worker. It costs a second worker's memory.")
+    standby: bool = Field(
+        False,
+        description=(
+            "Keep a second worker loaded, to take over after a crash. It needs as much memory as the first."
+        ),
+    )
     spare_process: bool = Field(
         True,
         description="Without a standby, keep a process ready that holds no model. It shortens a restart.",
@@ -101,17 +117,21 @@ class RevisionsConfig(Table):
         "5m", "How long a new revision is watched, and may be undone.", alias="probation"
     )
     blind_for_s: Seconds = default(
-        "5s", "On probation, not inspecting for this long undoes it.", alias="blind_for"
+        "5s", "A new revision is undone if it does not inspect for this long.", alias="blind_for"
     )
 
 
 class ProductConfig(Table):
-    number: int | None = Field(None, ge=1, le=65_535, description="The number by which the PLC asks for it.")
+    number: int | None = Field(
+        None, ge=1, le=65_535, description="The number by which the PLC asks for this product."
+    )
 
 
 class Config(Table):
     version: Literal[1] = Field(1, description="The format of this file.")
-    extends: str | None = Field(None, description="A site-wide file, whose values hold unless stated here.")
+    extends: str | None = Field(
+        None, description="Another config file. Its values apply unless this file sets them."
+    )
     device: DeviceConfig
     cameras: dict[TopicLevel, CameraConfig] = Field(min_length=1, max_length=64)
     models: list[ModelConfig] = Field(min_length=1, max_length=16)

@@ -83,18 +83,27 @@ class StationConfig(Table):
     deadline_s: Seconds | None = Field(
         None,
         alias="deadline",
-        description="From the trigger, or from the part's first frame. Needed with `[plc]`. Without it, a "
-        "part waits for its frames' results, and 10 s for a frame that has not come.",
+        description=(
+            "The time limit for a verdict, from the trigger or from the part's first frame. "
+            "`[plc]` needs it. Without it, a part waits for its frames' results, and 10 s for a "
+            "frame that has not come."
+        ),
     )
     keep_records_bytes: Bytes = default(
-        "2GB", "The size of the part records. The oldest go first.", alias="keep_records"
+        "2GB", "The most disk space for part records. The oldest are deleted first.", alias="keep_records"
     )
     keep_pictures: KeptPictures = Field(
         default_factory=lambda: KeptPictures.model_validate({"fail": "1GB"}),
-        description='The size of the pictures of parts. Default: `{ fail = "1GB" }`. `{}` keeps none.',
+        description=(
+            'The most disk space for pictures of parts. Default: `{ fail = "1GB" }`. `{}` keeps none.'
+        ),
     )
     shifts: dict[str, _TimeOfDay] = Field(
-        {}, max_length=24, description='Local start times, such as `{ day = "06:00", night = "18:00" }`.'
+        {},
+        max_length=24,
+        description=(
+            'The local time at which each shift starts, such as `{ day = "06:00", night = "18:00" }`.'
+        ),
     )
 
     @field_validator("part_id")
@@ -118,7 +127,11 @@ class StationConfig(Table):
 class PlcConfig(Table):
     modbus: str = Field(description="Where the Modbus TCP server listens, as `ADDRESS:PORT`.")
     allow_from: list[_Network] = Field(
-        [], description="The addresses or networks that may connect. Needed unless `modbus` is on loopback."
+        [],
+        description=(
+            "The addresses or networks that may connect. It is needed unless `modbus` is a "
+            "loopback address, such as 127.0.0.1."
+        ),
     )
     writer: _Network | None = Field(None, description="The only address that may write.")
     acknowledge: bool = Field(

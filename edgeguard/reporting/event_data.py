@@ -84,7 +84,7 @@ class ActionOutcome(BaseModel):
 
 
 class Alarm(BaseModel):
-    reason: AlarmReason = Field(description="Each brings its own evidence, in further keys.")
+    reason: AlarmReason = Field(description="Further keys hold the evidence for that reason.")
 
 
 class FramesMissed(Run):
@@ -93,7 +93,11 @@ class FramesMissed(Run):
     last_seq: int
     from_ts: str
     to_ts: str
-    count: int = Field(description="Scattered misses are merged, so it may be less than the span.")
+    count: int = Field(
+        description=(
+            "Frames between `first_seq` and `last_seq` may have been inspected. They are not counted."
+        )
+    )
     reason: MissReason
 
 
@@ -113,7 +117,9 @@ class CameraBack(_Presence):
 class CameraPins(BaseModel):
     camera: str
     expected: dict[str, Any] = Field(
-        description="`width`, `height`, `fps` and, if pinned, `pixel_format`, `codec` and `controls`."
+        description=(
+            "`width`, `height`, `fps` and, if they are locked, `pixel_format`, `codec` and `controls`."
+        )
     )
     actual: dict[str, Any]
 
@@ -142,7 +148,7 @@ class PinMismatch(BaseModel):
     )
     expected: Any
     actual: Any
-    model: str | None = Field(description="Null where it is not one model's.")
+    model: str | None = Field(description="Null if it does not concern one model.")
 
 
 class RevisionChange(BaseModel):
@@ -167,21 +173,24 @@ class CommandAudit(BaseModel):
 
 EVENT_DATA: dict[EventKind, tuple[type[BaseModel], str]] = {
     "started": (Started, "The service began a run."),
-    "stopped": (Run, "It was told to stop. A crash or a power cut leaves none."),
-    "anomaly": (Anomaly, "Something is not as usual; or an open one is worse, or has a better cause."),
-    "anomaly_cleared": (AnomalyCleared, "It is over."),
+    "stopped": (Run, "The service was told to stop. A crash or a power cut gives no such event."),
+    "anomaly": (
+        Anomaly,
+        ("Something is unusual. It is sent again if it gets worse, or if a more likely cause is found."),
+    ),
+    "anomaly_cleared": (AnomalyCleared, "The anomaly is over."),
     "model_switched": (ModelSwitched, "Another model has taken over."),
     "worker_restarted": (WorkerRestarted, "The same model runs in a new worker."),
     "action_proposed": (ActionProposed, "What the playbook would have done, in `observe` mode."),
     "action_failed": (ActionFailed, "A new worker did not load or was too slow, and did not take over."),
     "action_outcome": (ActionOutcome, "Whether a switch or a restart helped."),
     "alarm": (Alarm, "Something that edgeguard cannot repair by itself."),
-    "frames_missed": (FramesMissed, "Frames went uninspected."),
+    "frames_missed": (FramesMissed, "Frames were not inspected."),
     "camera_lost": (CameraLost, "A camera gives no usable pictures."),
-    "camera_back": (CameraBack, "It does again."),
+    "camera_back": (CameraBack, "The camera gives usable pictures again."),
     "camera_drift": (CameraPins, "A camera does not have its locked settings."),
     "camera_restored": (CameraPins, "It has them again."),
-    "picture_drift": (PictureDrift, "A camera's picture is unlike its reference, or is getting so."),
+    "picture_drift": (PictureDrift, "A camera's picture is unlike its reference, or is slowly changing."),
     "picture_restored": (PictureDrift, "The picture is like its reference again."),
     "pin_mismatch": (PinMismatch, "A model, its provider or the runtime differs from the lock file."),
     "config_applied": (RevisionChange, "A new revision runs."),

@@ -25,8 +25,13 @@ class LedgerRun(BaseModel):
 
 class LedgerPage(Message):
     ledger_id: str = Field(description="New with each new database, whose positions begin again from 1.")
-    after: int = Field(description="The page has every stored span whose `position` is above this ...")
-    through: int = Field(description="... and not above this.")
+    after: int = Field(
+        description=(
+            "A span holds one camera's counts for a period. This message has every span whose "
+            "`position` is above `after`, up to `through`."
+        )
+    )
+    through: int = Field(description="The last position that this message covers.")
     newest: int = Field(description="The position of the newest stored span.")
     since_s: float | None = Field(description="If set, older spans were left out, as a request asked.")
     spans: list[LedgerSpan] = Field(

@@ -68,7 +68,10 @@ class Status(Message):
     sentence: _Coded = None
     since_ts: str | None = Field(None, description="When this state began. Null when offline.")
     alarms: list[StandingAlarm] = Field(
-        [], description="Those that still stand: each `reason`, `severity`, `message` and `since_ts`."
+        [],
+        description=(
+            "The alarms that are still active, each with `reason`, `severity`, `message` and `since_ts`."
+        ),
     )
     cameras: dict[str, CameraStatus] = Field(description="Each camera's `state`, `reason` and `model`.")
     pipelines: list[PipelineStatus] = Field(
@@ -81,11 +84,13 @@ class Status(Message):
     )
     provider: str | None = Field(None, description="`tensorrt`, `cuda`, `cpu` or `plugin`.")
     worker_pid: int | None = None
-    standby_pid: int | None = Field(None, description="The spare worker, once it is warm.")
+    standby_pid: int | None = Field(None, description="The standby worker, once it has loaded.")
     anomalies: list[str] = Field([], description="The messages of the anomalies that have not cleared.")
-    notes: list[str] = Field([], description="Sentences on pins, unapplied edits, a hold and the broker.")
-    models: list[str] = Field([], description="The ladder, best first.")
-    rung: int | None = Field(None, description="The place of `model` in it, from 0.")
+    notes: list[str] = Field(
+        [], description="Sentences about the lock file, edits that are not applied, a hold and the broker."
+    )
+    models: list[str] = Field([], description="The models, best first.")
+    rung: int | None = Field(None, description="The place of `model` in `models`, counted from 0.")
     held: bool = Field(False, description="`hold_model` is in force.")
     held_until_ts: str | None = Field(None, description="When the hold ends.")
     maintenance_until_ts: str | None = Field(None, description="When maintenance ends.")
@@ -139,20 +144,24 @@ class Metrics(Throughput, Message):
     model: str | None
     window_s: float = Field(description="The time that the percentiles, rates and stages cover.")
     cameras: dict[str, CameraMetrics] = Field(
-        description="Each camera's share of the above, and `brightness`."
+        description="The same figures for each camera, and `brightness`."
     )
     stage_ms: dict[str, float | None] = Field(
         description="Mean `decode` (CPU time), `wait`, `preprocess`, `infer`, `postprocess` and `publish`."
     )
     truncated_share: float | None = Field(description="Of the inspected frames, from 0 to 1.")
     first_result_s: float | None = Field(description="From the service's start to its first inspected frame.")
-    messages_dropped: int = Field(description="Results and metrics that the broker was not there to take.")
+    messages_dropped: int = Field(
+        description="Results and metrics that were dropped because the broker was away or too slow."
+    )
     commands_ignored: int = Field(0, description="Refused commands that came too fast to get a reply.")
     pictures_dropped: int = Field(0, description="Pictures that `keep_pictures` could not keep.")
     frames_by_lighter_model: int = Field(0, description="Of `frames_inspected`.")
     latency_limit_ms: float | None = Field(None, description="The playbook's `p95_above`.")
     rss_limit_bytes: int | None = Field(None, description="The playbook's `restart_above`.")
-    rss_bytes: int | None = Field(description="The worker's, less the shared ring.")
+    rss_bytes: int | None = Field(
+        description="The worker's memory, without the frames that it shares with the cameras."
+    )
     vms_bytes: int | None
     gpu_memory_bytes: int | None
     open_fds: int | None

@@ -38,8 +38,11 @@ class Result(Message):
     age_ms: float | None
     truncated: bool = Field(description="There were more than `max_detections`.")
     detections: list[Detection] = Field(
-        description="Each `label`, `class_id`, `score` and `box`: `[x1, y1, x2, y2]` in pinned pixels. "
-        "Where the model gives a shape, also `polygon`, a list of `[x, y]`, and `area` in pixels."
+        description=(
+            "Each `label`, `class_id`, `score` and `box`: `[x1, y1, x2, y2]`, in pixels of the "
+            "configured frame size. Where the model gives a shape, also `polygon`, a list of `[x, "
+            "y]`, and `area` in pixels."
+        )
     )
     score: float | None = Field(
         None,

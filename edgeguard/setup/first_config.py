@@ -1,4 +1,4 @@
-"""Makes a first config from a camera and models, by trying them."""
+"""Makes a first config from cameras and models, by trying them."""
 
 import asyncio
 import os
@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+import tomlkit
 
 from edgeguard.capture.probe import probe
 from edgeguard.config.camera import is_path_source
@@ -26,7 +28,6 @@ from edgeguard.supervisor.revisions.preflight import check
 from edgeguard.telemetry.process import available_memory_bytes
 from edgeguard.units import format_duration, format_size
 
-_CAMERA = "main"
 # Lets the draft be validated before the camera has been asked.
 _STAND_IN_SIZE = (1280, 720)
 _KEYS_WITH_FLAGS = ("good_labels", "labels", "layout", "input_size")
@@ -39,7 +40,7 @@ _HEADING = (
 @dataclass(frozen=True)
 class Wishes:
     device: str
-    source: str
+    sources: Mapping[str, str]  # by the camera's name
     models: Sequence[Path]  # best first
     size: tuple[int, int] | None
     fps: float | None
@@ -56,17 +57,16 @@ class Wishes:
 
 
 def write_first_config(path: Path, wishes: Wishes, tell: Callable[[str], None]) -> None:
-    source, camera_secrets = _without_secrets(wishes.source, "CAMERA_PASSWORD")
-    mqtt_url, mqtt_secrets = _without_secrets(wishes.mqtt_url or "", "MQTT_PASSWORD")
-    os.environ.update(secrets := camera_secrets | mqtt_secrets)  # for the trial, which reads what is written
-    wishes = replace(wishes, source=source, mqtt_url=mqtt_url)
+    wishes, secrets = _with_variables(wishes)
+    os.environ.update(secrets)  # The trial reads the config as it will be written.
 
     width, height = wishes.size or _STAND_IN_SIZE
-    mode = {"width": width, "height": height, "fps": wishes.fps}
+    modes = {name: {"width": width, "height": height, "fps": wishes.fps} for name in wishes.sources}
     # The region and the tiles can be checked only once the camera's size is known.
-    draft = _read(path, _sections(path, replace(wishes, region=None, tile=None), mode))
-    mode |= _probe(draft.config, wishes, tell)
-    sections = _sections(path, wishes, mode)
+    draft = _read(path, _sections(path, replace(wishes, region=None, tile=None), modes))
+    for name, mode in modes.items():
+        mode |= _probe(draft.config, name, wishes, tell)
+    sections = _sections(path, wishes, modes)
     file = _read(path, sections)
     wait = " A first TensorRT build takes about ten minutes." if _may_use_tensorrt(wishes.provider) else ""
     tell(f"Loading and timing each model.{wait}")
@@ -82,12 +82,13 @@ def write_first_config(path: Path, wishes: Wishes, tell: Callable[[str], None]) 
         info = timings[model.name].info
         for note in info.notes:
             tell(note)
-        for finding in check_shrinking(_CAMERA, config.cameras[_CAMERA], model, info):
-            tell(f"{finding.message} {finding.fix}")
+        for name, camera in config.cameras.items():
+            for finding in check_shrinking(name, camera, model, info):
+                tell(f"{finding.message} {finding.fix}")
     for finding in (
         *ladder.check_ladder(config, timings),
         *ladder.check_room(config, timings, available_memory_bytes()),
-        *check_restoring(_CAMERA, config.cameras[_CAMERA]),
+        *(each for name, camera in config.cameras.items() for each in check_restoring(name, camera)),
     ):
         tell(f"{finding.message} {finding.fix or ''}".strip())
     tell(f"Wrote {path}.")
@@ -103,6 +104,17 @@ def _may_use_tensorrt(provider: str | None) -> bool:
     if provider in ("cpu", "cuda") or package is None or package.origin is None:
         return False
     return any(Path(package.origin).parent.glob("capi/*providers_tensorrt*"))
+
+
+def _with_variables(wishes: Wishes) -> tuple[Wishes, dict[str, str]]:
+    """The wishes with a variable in place of each password, and the variables' values."""
+    mqtt_url, secrets = _without_secrets(wishes.mqtt_url or "", "MQTT_PASSWORD")
+    sources = {}
+    for number, (name, source) in enumerate(wishes.sources.items(), 1):
+        variable = "CAMERA_PASSWORD" if len(wishes.sources) == 1 else f"CAMERA{number}_PASSWORD"
+        sources[name], found = _without_secrets(source, variable)
+        secrets |= found
+    return replace(wishes, sources=sources, mqtt_url=mqtt_url), secrets
 
 
 def _without_secrets(text: str, variable: str) -> tuple[str, dict[str, str]]:
@@ -130,8 +142,8 @@ def _refusal(path: Path, problems: Sequence[str]) -> UserError:
     return UserError("\n".join([*causes, f"Nothing was written.{advice}"]))
 
 
-def _probe(config: Config, wishes: Wishes, tell: Callable[[str], None]) -> dict[str, Any]:
-    request = config.cameras[_CAMERA].request(_CAMERA)
+def _probe(config: Config, name: str, wishes: Wishes, tell: Callable[[str], None]) -> dict[str, Any]:
+    request = config.cameras[name].request(name)
     if wishes.size is None:
         request = replace(request, width=0, height=0)
     try:
@@ -141,7 +153,8 @@ def _probe(config: Config, wishes: Wishes, tell: Callable[[str], None]) -> dict[
             raise UserError(f"{error}. To write the config without it, give --size.") from None
         tell(f"No picture arrived, so the size was not checked: {error}.")
         return {}
-    tell(f"The camera gives {describe(found)}.")
+    who = "The camera" if len(wishes.sources) == 1 else f"Camera {name}"
+    tell(f"{who} gives {describe(found)}.")
     if wishes.size not in (None, (found["width"], found["height"])):
         tell("The config will have the size that you asked for. Set the camera to that size.")
     fps = wishes.fps or (None if wishes.triggered else found.get("fps"))
@@ -156,30 +169,35 @@ def _time_models(file: ConfigFile) -> dict[str, ladder.Timing]:
     return ladder.timings_in(findings)
 
 
-def _sections(path: Path, wishes: Wishes, mode: Mapping[str, Any]) -> list[Section]:
-    source = _from_config(path, Path(wishes.source)) if is_path_source(wishes.source) else wishes.source
-    is_folder = is_path_source(wishes.source) and os.path.isdir(path.parent / source)  # noqa: PTH112 - Path's may raise
+def _camera_section(path: Path, name: str, wishes: Wishes, mode: Mapping[str, Any]) -> Section:
+    given = wishes.sources[name]
+    source = _from_config(path, Path(given)) if is_path_source(given) else given
+    is_folder = is_path_source(given) and os.path.isdir(path.parent / source)  # noqa: PTH112 - Path's may raise
+    return Section(
+        f"[cameras.{tomlkit.key(name).as_string()}]",
+        {
+            "source": source,
+            **mode,
+            "loop": wishes.loop or None,
+            "triggered": wishes.triggered or None,
+            "subfolders": is_folder or None,
+            "region": wishes.region,
+            "on_bad_picture": "reject",
+        },
+        {
+            "width": "every frame is checked against this size",
+            "on_bad_picture": "after `edgeguard pin`, a blurred or dark frame cannot pass",
+        },
+        'onvif_url = "http://CAMERA"  (lets edgeguard restore its settings)'
+        if source.startswith("rtsp")
+        else None,
+    )
+
+
+def _sections(path: Path, wishes: Wishes, modes: Mapping[str, Mapping[str, Any]]) -> list[Section]:
     sections = [
         Section("[device]", {"id": wishes.device}, {"id": "this device's name in topics and messages"}),
-        Section(
-            f"[cameras.{_CAMERA}]",
-            {
-                "source": source,
-                **mode,
-                "loop": wishes.loop or None,
-                "triggered": wishes.triggered or None,
-                "subfolders": is_folder or None,
-                "region": wishes.region,
-                "on_bad_picture": "reject",
-            },
-            {
-                "width": "every frame is checked against this size",
-                "on_bad_picture": "after `edgeguard pin`, a blurred or dark frame cannot pass",
-            },
-            'onvif_url = "http://CAMERA"  (lets edgeguard put it back)'
-            if source.startswith("rtsp")
-            else None,
-        ),
+        *(_camera_section(path, name, wishes, mode) for name, mode in modes.items()),
     ]
     stems = [model.stem for model in wishes.models]
     for rung, model in enumerate(wishes.models):
@@ -208,10 +226,11 @@ def _limit_sections(config: Config, timings: Mapping[str, ladder.Timing]) -> lis
         max(each.footprint_bytes for each in timings.values()),
     )
     memory = memory_limits(largest_bytes, available_memory_bytes(), config.inference.handover_margin_bytes)
+    fps = sum(camera.fps or 0 for camera in config.cameras.values())  # One worker serves them all.
     return [
         Section(
             "[playbook.latency]",
-            {"p95_above": f"{latency_limit_ms(best.p95_ms, config.cameras[_CAMERA].fps)}ms", "for": "3m"},
+            {"p95_above": f"{latency_limit_ms(best.p95_ms, fps)}ms", "for": "3m"},
             {
                 "p95_above": f"the best model's P95 was {format_duration(best.p95_ms / 1000)}",
                 "for": "then the next lighter model takes over",

@@ -55,6 +55,7 @@ class Referencer:
         elif reference is not None:
             self.notes.append(f"{who} keeps its picture reference; --new-reference records a new one")
         if reference is None:
+            self.notes.append(f"until {who} has a reference, its blurred or dark pictures can pass")
             return None
         tolerances = {
             each.spec.name: found for each in ladder if (found := self.runner.tolerance(each, samples))
@@ -72,7 +73,7 @@ class Referencer:
             greys, source = sound_pictures.from_files(camera, good), "good samples"
         elif live is None:
             self.notes.append(
-                f"{who} gets no new picture reference: give it samples, or pin while it is in use"
+                f"{who} gets no new picture reference: give it samples, or pin while that product runs"
             )
             return None
         elif len(greys := live()) < sound_pictures.FEWEST_LIVE_PICTURES:
@@ -95,7 +96,7 @@ class Referencer:
                 "as faults: run `pin --new-reference` while the line runs"
             )
         elif reference.pictures < _FEW_PICTURES:
-            self.notes.append(f"{who}: so few pictures may not show all sound variety; 50 are better")
+            self.notes.append(f"{who}: so few pictures may not show how good parts vary; use about 50")
         return reference
 
     def _live(self, name: str, camera: CameraConfig, *, is_held: bool) -> list[Picture]:
@@ -131,5 +132,5 @@ def unprotected(reference: Reference, tolerances: Mapping[str, Tolerance]) -> It
         if faults := [fault for fault in is_caught if not is_caught[fault]]:
             yield (
                 f"{model} misses known defects under so little {' or '.join(faults)} that a limit for it "
-                "would refuse sound pictures. Train it on more varied pictures, or use a better model"
+                "would refuse good pictures. Train it on more varied pictures, or use a better model"
             )
