@@ -75,7 +75,8 @@ def test_a_real_capture_process_is_watched(restarts, tmp_path, monkeypatch, is_a
     (file := tmp_path / "frame").write_bytes(picture)
     source = (
         f'gst:multifilesrc name=nvarguscamerasrc location="{file}" '
-        "caps=video/x-raw,format=GRAY8,width=64,height=48,framerate=20/1 ! identity sleep-time=50000 ! appsink"
+        "caps=video/x-raw,format=GRAY8,width=64,height=48,framerate=20/1 "
+        "! identity sleep-time=50000 ! appsink"
     )
     table = CSI | {"source": source, "restart_argus": is_asked, "check_frozen": False}
     with closing(Bench(table, may_restore=may_act)) as bench:

@@ -8,9 +8,12 @@ from itertools import count
 
 import pytest
 
+from edgeguard.ipc.camera_messages import Captured
 from edgeguard.reporting.results import FrameRecord
 from edgeguard.station.core import MOST_OPEN_PARTS
 from edgeguard.station.part import OpenPart
+from edgeguard.supervisor.frames.backlog import Backlog
+from edgeguard.supervisor.frames.flow import FrameFlow, Stamp
 from support.parts import CLEAR, RUN, SCRATCH, Bench
 from support.waiting import FULL_SIZE
 
@@ -141,6 +144,22 @@ def test_a_free_running_camera_gives_its_first_frame_in_the_window():
     frames = [bench.frame("top", at_s) for at_s in (0.01, 0.04, 0.07)]
     for frame, outcome in zip(frames, (SCRATCH, CLEAR, SCRATCH), strict=True):
         bench.settle(frame, outcome, 0.08)
+    assert bench.verdicts() == ["pass"]
+
+
+@pytest.mark.parametrize("every_nth_frame", [1, 3])
+def test_frames_between_parts_never_crowd_out_a_parts_frame(every_nth_frame):
+    bench = Bench("trigger", cameras=["top"], window_s=(0.015, 0.1), is_triggered=False)
+    flow = FrameFlow(lambda ticket: bench.core.settle(ticket, 0.15))
+    backlog, queue = Backlog(flow), flow.add_camera("top", 5, lambda _: None)
+    backlog.every_nth_frame = every_nth_frame
+    bench.core.trigger(0, 0)
+    for slot in range(14):
+        ticket = flow.admit(queue, Captured(0.01 * (slot + 1), slot, None), Stamp(RUN, None))
+        bench.core.admit(ticket, ticket.at_s, is_triggered=False)
+        backlog.add(ticket, None)
+    for ticket in backlog.take(0.15, 5, starts_in_s=0, worker_is_idle=True):
+        flow.settle(ticket, CLEAR)
     assert bench.verdicts() == ["pass"]
 
 

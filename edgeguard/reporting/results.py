@@ -41,6 +41,8 @@ class FrameRecord:
     run: RunIdentity | None = None
     # Set once the result is on record, so that every copy of it is the same.
     message: Result | None = None
+    # A trigger has picked it from a camera that runs freely, so a part's verdict depends on it.
+    is_picked: bool = False
 
 
 def result_message(run: RunIdentity, frame: FrameRecord) -> Result:

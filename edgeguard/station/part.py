@@ -71,6 +71,7 @@ class OpenPart:
         shots = self.shots.setdefault(shot.frame.camera, [])
         if not self.is_closed:
             shots.append(shot)
+            shot.frame.is_picked = self.plan.parts_by == "trigger" and not shot.is_triggered
         shot.parts.append(self)
 
     def close(self, now_s: float) -> JudgedPart:

@@ -28,13 +28,16 @@ class Backlog:
             self._flow.settle(ticket, self._blame(ticket) if missed == "overload" else missed or "unreadable")
             return
         self._usable[ticket.camera] += 1
-        if (self._usable[ticket.camera] - 1) % self.every_nth_frame:
+        if (self._usable[ticket.camera] - 1) % self.every_nth_frame and not ticket.is_picked:
             self._flow.settle(ticket, "skipped")
             return
         queue, waiting = self._flow.queues[ticket.camera], self.waiting.setdefault(ticket.camera, deque())
         waiting.append(ticket)
         while not queue.can_wait and len(waiting) > 1 and len(queue.held_slots) > queue.slots - SPARE_SLOTS:
-            self._drop_oldest(waiting)
+            # Frames between parts must not crowd out a part's frame.
+            needed_least = next((each for each in waiting if not each.is_picked), waiting[0])
+            waiting.remove(needed_least)
+            self._flow.settle(needed_least, self._blame(needed_least))
 
     def expire(self, now_s: float) -> None:
         for waiting in self.waiting.values():

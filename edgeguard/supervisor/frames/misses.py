@@ -59,7 +59,7 @@ class MissMerger:
             message = say("ledger.frames_missed", count=misses.count, camera=camera, because=because(reason))
         return Report(
             "frames_missed",
-            "info" if reason == "skipped" else "warning",
+            "info" if reason in ("skipped", "changeover") else "warning",
             message,
             {
                 "camera": camera,
