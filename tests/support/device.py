@@ -75,11 +75,11 @@ class Device:
         self.home = locate(self.path)
         return self
 
-    def start(self, *arguments, env=None, wrapper=(), **tables):
+    def start(self, *arguments, env=None, wrapper=(), program=EDGEGUARD, **tables):
         if tables or not self.path.exists():
             self.configure(**tables)
         with (self.folder / "log").open("ab") as log:
-            command = [*wrapper, *EDGEGUARD, "run", self.path, *arguments]
+            command = [*wrapper, *program, "run", self.path, *arguments]
             self.process = subprocess.Popen(command, stderr=log, env=environment(**env or {}))
         wait_for(lambda: self.process.poll() is not None or self.status(), self._describe("the service"))
         self.results = []

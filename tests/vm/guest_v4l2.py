@@ -45,6 +45,20 @@ def test_a_refused_mode_is_seen_in_the_frames_and_given_up_on():
         bench.next_frames(3, timeout_s=WAIT_S)
 
 
+def test_frames_that_the_driver_drops_are_counted():
+    with opened() as bench:
+        bench.next_frames(3, timeout_s=WAIT_S)
+        v4l2_ctl("--set-ctrl", "percentage_of_dropped_buffers=50")
+        try:
+            frames = bench.next_frames(60, timeout_s=WAIT_S)
+        finally:
+            v4l2_ctl("--set-ctrl", "percentage_of_dropped_buffers=0")
+        lost = sum(each.lost_before for each in frames)
+        print(f"{lost} lost beside {len(frames)} that came")
+        assert lost >= len(frames) / 2
+        assert bench.link.queue.captured == len(bench.frames) + sum(e.lost_before for e in bench.frames[1:])
+
+
 def test_controls_and_format_are_put_back_also_after_unplugging():
     v4l2_ctl("--set-ctrl", "brightness=140,gain_automatic=0")
     v4l2_ctl("--set-ctrl", "gain=77")

@@ -218,6 +218,29 @@ def test_after_a_power_cut_it_inspects_again_with_the_blind_spell_on_record(gues
     assert "inspected" in verdicts(booted_s, float("inf"))
 
 
+def test_the_root_helpers_and_a_watched_folder_work_from_inside_the_sandbox(guest):
+    guest.run("systemd-run --quiet --unit nvargus-daemon sleep infinity; install -d -o edgeguard /srv/inbox")
+    tables = tomlkit.parse(guest.run(f"cat {CONFIG}"))
+    tables["telemetry"]["root_tegrastats"] = True
+    tables["cameras"]["top"]["restart_argus"] = True
+    tables["cameras"]["inbox"] = {"source": "/srv/inbox", "width": 160, "height": 90, "after": "move"}
+    guest.write(CONFIG, tomlkit.dumps(tables))
+    guest.run(f"{INSTALL} --skip-check")
+    healthy(guest, lambda status: "inbox" in status["cameras"])
+    until(guest, lambda: guest.attempt("pgrep -u root -f '[t]egrastats --interval 500'").stdout, "tegrastats")
+
+    draw = "import cv2, numpy; cv2.imwrite('/srv/inbox/a.png', numpy.full((90, 160), 99, 'uint8'))"
+    guest.run(f'/opt/edgeguard/bin/python -c "{draw}"')
+    until(guest, lambda: guest.run("find /srv/inbox -path '*/done/a.png'"), "the image to be moved")
+
+    ask_for_restart = "from edgeguard.supervisor.cameras.argus import _ask_for_restart as ask; print(ask())"
+    daemon_pid = "systemctl show nvargus-daemon --value --property MainPID"
+    before = guest.run(daemon_pid)
+    assert "denied" in guest.run(f"sudo -u visitor /opt/edgeguard/bin/python -c '{ask_for_restart}'")
+    assert guest.run(f"sudo -u edgeguard /opt/edgeguard/bin/python -c '{ask_for_restart}'") == "None"
+    until(guest, lambda: guest.run(daemon_pid) not in (before, "0"), "nvargus-daemon to be restarted")
+
+
 def test_a_slow_load_outlasts_the_start_time_out_with_the_state_on_another_disk(guest):
     assert unit(guest, "TimeoutStartUSec") == "1min 30s"
     state_dir = "/mnt/line disk/state"
