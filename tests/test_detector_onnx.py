@@ -217,3 +217,11 @@ def test_drawing_marks_each_box_on_a_copy(labels):
     assert image[48:58, 50:100].any(), "a caption above the first box"
     assert image[102:112, 250:300].any(), "a caption below the box that has no room above"
     assert not image[70:150, 60:140].any()
+
+
+@pytest.mark.parametrize("size", [(1920, 1080), (3200, 1800), (1280, 720), (1921, 1080), (320, 180)])
+def test_the_quick_way_to_shrink_gives_the_pixels_of_the_usual_one(size):
+    frame = np.random.default_rng(0).integers(0, 256, (size[1], size[0], 3), np.uint8)
+    tensor = np.empty((1, 3, 360, 640), np.uint8)
+    Canvas(tensor, None, Recipe(fit="stretched", rgb=False)).paint(0, frame)
+    assert (tensor[0].transpose(1, 2, 0) == cv2.resize(frame, (640, 360))).all()

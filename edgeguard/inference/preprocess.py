@@ -132,6 +132,9 @@ class Canvas:
         if self._recipe.resize == "area":
             # Pillow averages when it shrinks, and rounds without INTER_LINEAR's slight darkening.
             method = cv2.INTER_AREA if width < frame.shape[1] else cv2.INTER_LINEAR_EXACT
+        elif (step := frame.shape[1] // width) % 2 and frame.shape[:2] == (height * step, width * step):
+            # As from 1080p to 640: each sample falls on the centre of a pixel, so there is nothing to blend.
+            method = cv2.INTER_NEAREST_EXACT
         cv2.resize(frame, (width, height), resized, interpolation=method)
         return resized
 

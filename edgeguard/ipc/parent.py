@@ -1,6 +1,8 @@
 """A child's link to the supervisor."""
 
 import faulthandler
+import pickle
+import select
 import signal
 import sys
 import threading
@@ -26,14 +28,18 @@ class Parent:
         faulthandler.enable()
         faulthandler.register(STACK_SIGNAL)
         self._link = Connection(int(sys.argv[1]))
+        self._readable = select.poll()
+        self._readable.register(self._link, select.POLLIN)
         self._sending = threading.Lock()
         self.send(Heartbeat())  # fails if the parent died before we were tied to it
 
     def send(self, message: object) -> None:
         with self._sending:
-            self._link.send(message)
+            self._link.send_bytes(pickle.dumps(message))
 
     def receive(self) -> Any:
+        # A thread that waits in a read is also woken whenever the supervisor takes one of our messages.
+        self._readable.poll()
         return self._link.recv()
 
     def fileno(self) -> int:

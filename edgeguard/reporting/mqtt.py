@@ -1,10 +1,14 @@
-"""The link to the broker. Threads do the waiting, so no call here blocks."""
+"""The link to the broker. A thread does the waiting, so no call here blocks."""
 
 import logging
+import os
+import select
+import ssl
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from paho.mqtt.client import Client, MQTTMessage
@@ -24,6 +28,7 @@ _MAX_UNREAD = 100
 _MAX_RECEIVED_BYTES = 65_536
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 4.0
 _PROBE_EVERY_S = 60.0
+_KEEP_ALIVE_EVERY_MS = 1000
 # A fixed header of up to 5 bytes, the topic's length and the packet's id.
 _PACKET_OVERHEAD_BYTES = 9
 # The device's own status shows another device with its id, or the late will of an earlier run.
@@ -40,13 +45,16 @@ class Connection:
     """One connection, from login to loss. Nothing that was given to it is ever sent on another.
 
     paho would resend for ever a message that makes the broker hang up, so each has a client of its own.
+    The caller writes to the socket itself, which never blocks. To wake a thread for that costs much more.
     """
 
     def __init__(
         self, client: Client, root: str, received: deque[Received], wake: Callable[[], None]
     ) -> None:
         self._client, self._root, self._received, self._wake = client, root, received, wake
-        self._finished: deque[int] = deque()  # Message ids, from paho's thread.
+        self._lock = threading.Lock()  # Held for every call on the client.
+        self._nudge = os.eventfd(0, os.EFD_CLOEXEC)
+        self._finished: deque[int] = deque()  # Message ids, from either thread.
         self._unsent: dict[int, int] = {}  # The sizes of QoS 0 messages, by id.
         self._unsent_bytes = 0
         self._acknowledged: list[int] = []
@@ -63,17 +71,28 @@ class Connection:
 
     def run(self, on_ready: Callable[[], None]) -> None:
         """Blocks until the connection has ended."""
-        self._client.subscribe([(f"{self._root}/{topic}", qos) for topic, qos in _SUBSCRIPTIONS])
-        self._client.loop_start()
+        client = self._client
+        with self._calling():
+            client.subscribe([(f"{self._root}/{topic}", qos) for topic, qos in _SUBSCRIPTIONS])
         on_ready()
-        self.ended.wait()
-        self._client.loop_stop()
+        try:
+            while not self.ended.is_set():
+                self._exchange()
+        except Exception as error:  # paho raises errors of many kinds for bytes that are not MQTT.
+            log.info("The broker's answer could not be read: %r", error)
+        with self._lock:
+            self.ended.set()
+            os.close(self._nudge)
+            self._nudge = -1
+            # paho closes its last sockets only when the client is freed, which these would put off.
+            client.on_subscribe = client.on_publish = client.on_message = client.on_disconnect = None
 
     def send(self, topic: str, payload: str, *, retain: bool = False) -> bool:
         """At QoS 0. False if it was dropped, because the broker is too far behind."""
         if self.unsent >= _MAX_UNSENT_MESSAGES or self._unsent_bytes >= _MAX_UNSENT_BYTES:
             return False
-        sent = self._client.publish(f"{self._root}/{topic}", payload, retain=retain)
+        with self._calling():
+            sent = self._client.publish(f"{self._root}/{topic}", payload, retain=retain)
         if sent.rc != MQTTErrorCode.MQTT_ERR_SUCCESS:
             return False
         self._unsent[sent.mid] = len(payload)
@@ -83,7 +102,8 @@ class Connection:
     def publish(self, topic: str, payload: str, retain: bool) -> int:
         """At QoS 1. Gives the id that will be among `take_acknowledged`."""
         self.awaits_acknowledgement = True
-        return self._client.publish(f"{self._root}/{topic}", payload, qos=1, retain=retain).mid
+        with self._calling():
+            return self._client.publish(f"{self._root}/{topic}", payload, qos=1, retain=retain).mid
 
     def take_acknowledged(self) -> list[int]:
         self._settle()
@@ -91,7 +111,32 @@ class Connection:
         return acknowledged
 
     def hang_up(self) -> None:
-        self._client.disconnect()
+        with self._calling():
+            self._client.disconnect()
+
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
+        with self._lock:
+            yield
+            if self._nudge >= 0 and (self.ended.is_set() or self._client.want_write()):
+                os.eventfd_write(self._nudge, 1)
+
+    def _exchange(self) -> None:
+        """Waits for the broker, and then reads, writes what is left over, and keeps the connection alive."""
+        client, ready = self._client, select.poll()
+        with self._lock:
+            if (link := client.socket()) is None:
+                self.ended.set()
+                return
+            ready.register(link, select.POLLIN | (select.POLLOUT if client.want_write() else 0))
+            ready.register(self._nudge, select.POLLIN)
+            is_buffered = isinstance(link, ssl.SSLSocket) and link.pending()
+        if self._nudge in dict(ready.poll(0 if is_buffered else _KEEP_ALIVE_EVERY_MS)):
+            os.eventfd_read(self._nudge)
+        with self._lock:
+            client.loop_read()
+            client.loop_write()
+            client.loop_misc()
 
     def _settle(self) -> None:
         while self._finished:
@@ -100,10 +145,8 @@ class Connection:
             else:
                 self._acknowledged.append(mid)
 
-    def _on_disconnect(self, client: Client, *_: Any) -> None:
-        if not self.ended.is_set():
-            self.ended.set()
-            client.disconnect()  # This stops paho from connecting again.
+    def _on_disconnect(self, *_: Any) -> None:
+        self.ended.set()
 
     def _on_subscribe(self, *_: Any) -> None:
         self.has_answered = True

@@ -151,6 +151,7 @@ class _Connection:
                     pass
                 if sent.is_published():
                     client.disconnect()
+        client.on_subscribe = client.on_message = None  # Or its last sockets would wait for the collector.
         if (socket := client.socket()) is not None:
             socket.close()
 

@@ -41,7 +41,7 @@ class Revisions:
 
     @property
     def _stored(self) -> Stored:
-        return self._history.revisions[self._line.revision.contents.id]
+        return self._history.revisions[self._line.run.config_revision]
 
     @property
     def _product(self) -> str | None:
