@@ -78,7 +78,7 @@ def test_a_real_capture_process_is_watched(restarts, tmp_path, monkeypatch, is_a
         "caps=video/x-raw,format=GRAY8,width=64,height=48,framerate=20/1 "
         "! identity sleep-time=50000 ! appsink"
     )
-    table = CSI | {"source": source, "restart_argus": is_asked, "check_frozen": False}
+    table = CSI | {"source": source, "restart_argus": is_asked, "check_frozen": False, "loop": True}
     with closing(Bench(table, may_restore=may_act)) as bench:
         bench.next_frames(2)
         file.rename(away := tmp_path / "away")

@@ -9,6 +9,7 @@ import pytest
 
 from edgeguard.cli.main import main
 from edgeguard.deploy import unit
+from edgeguard.deploy.rights import Rights
 from edgeguard.pinning.revision import read_revision
 from support.broker import strict_json
 from support.device import edgeguard
@@ -171,7 +172,8 @@ def test_config_may_be_left_out_only_with_an_installed_service(folder, capsys, m
         main(["events"])
     assert "only where a service is installed" in capsys.readouterr().err
 
-    unit.UNIT_FILE.write_text(unit.unit_text(Path("/bin/edgeguard"), folder / "line.toml", folder / "state"))
+    text = unit.unit_text(Path("/bin/edgeguard"), folder / "line.toml", folder / "state", Rights())
+    unit.UNIT_FILE.write_text(text)
     assert main(["detect", "零件 1.png", "--json"]) == 0
     assert results(capsys.readouterr().out)[0]["device"] == "line1"
     for command in (["status"], ["ctl", "snapshot"], ["ctl", "select_product", "product=b"]):

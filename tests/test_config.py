@@ -93,9 +93,10 @@ def refusal(path):
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
 def test_the_examples_load(path, monkeypatch):
-    monkeypatch.setenv("MQTT_PASSWORD", SECRET)
+    for name in ("MQTT_PASSWORD", "CAMERA_PASSWORD"):
+        monkeypatch.setenv(name, SECRET)
     config = load_config(path).config
-    if config.cameras.get("top"):  # those that say that they run as they are
+    if "top" in config.cameras and not config.station:  # those that say that they run as they are
         assert all(model.path.is_file() for model in config.models)
     assert len(config.models) == 2
 

@@ -124,7 +124,7 @@ def test_the_csv_the_yield_and_the_report_agree_with_the_device(page, device, br
         began = datetime.fromisoformat(period["from_ts"]).astimezone(ZoneInfo("Asia/Taipei"))
         assert row["from"] == f"{began:%Y-%m-%d %H:%M:%S}"
         assert (row["verdict"], row["reason_code"] or None) == (period["verdict"], period["reason"])
-        assert float(row["duration_s"]) == pytest.approx(period["duration_s"], abs=0.06)
+        assert float(row["duration_s"]) == pytest.approx(period["duration_s"], abs=0.06), (row, period)
         for kind in ("inspected", "missed"):
             assert int(row[f"frames_{kind}"] or 0) == sum(period[kind].values())
     assert {"inspected", "lighter_model", "blind", "unknown"} <= {row["verdict"] for row in rows}

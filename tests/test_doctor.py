@@ -66,11 +66,11 @@ def test_it_goes_on_past_each_broken_part_and_the_hardware_file_holds_no_secret(
         ("camera", "warning", "Nothing can put camera away back"),
         ("camera", "fail", "size is 160×90 but is pinned to 320×180"),
         ("camera", "fail", "bin/absent is missing"),
-        ("camera", "warning", "empty has no frame yet"),
+        ("camera", "warning", "camera empty holds no images"),
         ("models", "fail", "does not exist"),
         ("models", "fail", "over the limit of 2 ms"),
         ("handover", "ok", "is available"),
-        ("pins", "warning", "but cuda is pinned"),
+        ("pins", "warning", "but the lock file has cuda"),
     ]:
         assert words in said(findings, check, level), (words, printed)
     assert all(bool(each["fix"]) == (each["level"] != "ok") for each in findings)

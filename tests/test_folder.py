@@ -101,11 +101,11 @@ def test_only_new_content_gets_a_new_result(watch, inbox, tmp_path):
     with watch() as bench:
         bench.until(lambda: len(bench.published) == 3)
         (inbox / "2.png").rename(inbox / "renamed.png")
-        (inbox / "10.png").touch()
         (inbox / "10.png").rename(tmp_path / "away.png")
         (tmp_path / "away.png").rename(inbox / "10.png")
         os.link(inbox / "renamed.png", inbox / "linked.png")
         bench.wait_for("linked.png")
+        (inbox / "renamed.png").touch()
         (inbox / "10.png").write_bytes(image(70))
         bench.until(lambda: len(bench.published) == 5)
         (inbox / odd_name).unlink()  # A name that is used again is no change to a file.

@@ -12,6 +12,7 @@ import tomlkit
 from jsonschema import Draft202012Validator
 
 from edgeguard.events import AlarmReason
+from edgeguard.ipc.folder_messages import FolderAlarmReason
 
 ROOT = Path(__file__).parents[1]
 
@@ -65,7 +66,7 @@ def test_a_real_services_messages_fit_their_schemas(device, broker):
 
 def test_the_list_of_alarms_is_that_of_the_code():
     """`Device.events` holds each event that a test reads to its kind's data, but some alarms are rare."""
-    raised = set()
+    raised = set(get_args(FolderAlarmReason))  # These reach `alarm` through a variable.
     for path in (ROOT / "edgeguard").rglob("*.py"):
         text = path.read_text(encoding="utf-8")
         for node in ast.walk(ast.parse(text)) if "alarm(" in text or 'Report("alarm"' in text else ():

@@ -77,6 +77,7 @@ def test_a_worse_model_is_always_refused_and_a_fallback_states_its_price(device,
     assert price in device.wait_event("model_switched", to="light")["message"]
     device.wait_results(2, model="light")
     assert price in cli("status")[1]
+    assert device.command("release_model")["ok"]
     device.stop()
     assert price in cli("coverage")[1] and price in cli("doctor")[1]
 
@@ -87,7 +88,7 @@ def test_a_worse_model_is_always_refused_and_a_fallback_states_its_price(device,
     assert cli("pin", "--accept-worse")[0] == 0
     assert cli("apply")[0] == 0
     assert device.status()["config_revision"] != better
-    assert "--accept-worse" in cli("history")[1]
+    assert "accepted: heavy does worse" in cli("history")[1]
 
 
 def test_weights_that_are_overwritten_do_not_get_past_the_samples_through_a_crash(device):

@@ -61,11 +61,11 @@ def test_over_rtsp_only_whole_pictures_come_out(rtsp, clip_of, codec):
     publish_fast(rtsp, clip_of(codec), "cam")
 
     def watch(frames=300, **fault):
-        return watch_through_relay(rtsp, "cam", truth, frames=frames, seed=1, **fault)
+        return watch_through_relay(rtsp, "cam", truth, frames=frames, seed=1, repeats=True, **fault)
 
     # It joins between two key frames, where a decoder would paint grey.
     assert set(+watch(frames=100)) == {"whole"}
-    faults = {"packet_lost": 0.01, "frame_left_out": 0.02, "frame_cut_short": 0.02}
+    faults = {"packet_lost": 0.01, "frame_left_out": 0.03, "frame_cut_short": 0.03}
     for fault, share in faults.items():
         counts = watch(fault=fault, share=share)
         assert counts["faults"] and counts["whole"] and not counts["wrong"], (fault, counts)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from edgeguard.cli import telemetry as command
 from edgeguard.errors import UserError
-from edgeguard.telemetry.tegrastats import parse_line, read_log
+from edgeguard.telemetry.tegrastats import _parse_sample, parse_line, read_log
 from edgeguard_sim import tegrastats as stand_in
 
 RECORDED = Path(__file__).parents[2] / "shared/data/tegrastats"
@@ -22,6 +22,11 @@ needs_recordings = pytest.mark.skipif(
 )
 RAM = "RAM 1000/4000MB (lfb 9x4MB)"
 LINES = [stand_in.line(random.Random(load), gpu_percent=load) for load in (10, 20, 30)]
+
+
+def test_a_live_memory_load_without_its_clock_is_unknown():
+    loads = [_parse_sample(f"RAM 1/2MB EMC_FREQ {emc}").reading.emc_percent for emc in ("0%", "0%@204", "5%")]
+    assert loads == [None, 0, 5]
 
 
 @needs_recordings
@@ -58,7 +63,7 @@ def test_recorded_logs(megahertz, count, mean_load):
         ("GR3D_FREQ 9%@305 GR3D2_FREQ 0%@0", {"gpu_percent": 9, "gpu_clock_hz": 305e6}),
         ("GR3D_FREQ 9%@[0,611]", {"gpu_percent": 9, "gpu_clock_hz": 611e6}),
         ("GR3D_FREQ 9% cpu@40C", {"gpu_percent": 9, "gpu_clock_hz": None}),
-        ("EMC_FREQ 0% GR3D_FREQ 0%", {"emc_percent": None, "gpu_percent": 0}),
+        ("EMC_FREQ 0% GR3D_FREQ 0%", {"emc_percent": 0, "gpu_percent": 0}),
         ("EMC_FREQ 0%@204", {"emc_percent": 0}),
         ("EMC_FREQ @2133 GR3D_FREQ @[494,494,494]", {"gpu_percent": None, "emc_clock_hz": 2133e6}),
         ("GR3D_FREQ 900%", {"gpu_percent": None}),

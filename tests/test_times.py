@@ -11,6 +11,7 @@ import pytest
 from edgeguard.cli import arguments, ctl
 from edgeguard.cli.main import main
 from edgeguard.deploy import unit
+from edgeguard.deploy.rights import Rights
 
 NOW = "2026-11-04T15:00+01:00"  # A Wednesday, in Berlin.
 RELEASED_LINE = str(Path(__file__).with_name("released") / "line/line.toml")
@@ -125,7 +126,7 @@ def test_with_an_installed_service_the_config_may_be_left_out(tmp_path, monkeypa
         parser.parse_args(["restart_worker"])
 
     installed = Path("/etc/line 3/line.toml")
-    unit.UNIT_FILE.write_text(unit.unit_text(Path("/opt/edgeguard"), installed, Path("/srv/state")))
+    unit.UNIT_FILE.write_text(unit.unit_text(Path("/opt/edgeguard"), installed, Path("/srv/state"), Rights()))
     args = parser.parse_args(["hold_model", "model=light"])
     assert (args.config, args.action, args.pairs) == (installed, "hold_model", ["model=light"])
     assert parser.parse_args(["other.conf", "--json", "rollback"]).config == Path("other.conf")

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from edgeguard.config.products import PRODUCT_TABLES
 from edgeguard.config.schema import Config
 from edgeguard.reporting.commands import Command
 from edgeguard.reporting.event_data import EVENT_DATA
@@ -23,7 +24,7 @@ def schemas() -> dict[str, Schema]:
         for kind, (data, _) in EVENT_DATA.items()
     ]
     found = {
-        "config": _for_toml(schema_of(Config)),
+        "config": _with_products(_for_toml(schema_of(Config))),
         **{name: schema_of(model) for _, name, model, _ in TOPICS},
         "event": event,
         "command": schema_of(Command) | {"required": ["id", "action", "ts"]},  # as over MQTT
@@ -65,6 +66,13 @@ def without_null(schema: Schema) -> Schema:
     if len(others) != 1:
         return schema
     return others[0] | {key: value for key, value in schema.items() if key != "anyOf"}
+
+
+def _with_products(config: Schema) -> Schema:
+    """A product may state some of the file's tables again."""
+    product = config["properties"]["products"]["additionalProperties"]
+    product["properties"] |= {name: {"$ref": f"#/properties/{name}"} for name in PRODUCT_TABLES}
+    return config
 
 
 def _for_toml(schema: Schema) -> Schema:

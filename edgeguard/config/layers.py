@@ -191,7 +191,7 @@ def _rooted(key: tuple[str, ...], value: object, folder: Path) -> object:
         return [_rooted((*key, "path"), value[0], folder), *value[1:]]
     if not isinstance(value, str) or not value.strip() or value.startswith(("~", "${")):
         return value
-    is_path = key[-1] in ("path", "labels", "samples", "move_to") or key[-1].endswith(("_dir", "_file"))
+    is_path = key[-1] in ("path", "labels", "samples") or key[-1].endswith(("_dir", "_file"))
     if (key[0], key[-1]) == ("cameras", "source"):
         is_path = is_path_source(value)
     return os.fspath(folder / value) if is_path else value

@@ -39,7 +39,9 @@ class _Formatter(string.Formatter):
 
 def fill(template: str, data: Mapping[str, Any]) -> str:
     """As `str.format`, with two more formats: `{wait_s:duration}` and `{rss_bytes:size}`."""
-    return _Formatter().vformat(template, (), data)
+    text = _Formatter().vformat(template, (), data)
+    # A sentence that ends another brings its own full stop.
+    return text[:-1] if template.endswith(("}.", "}。")) and text[-2:-1] == text[-1] else text
 
 
 @cache

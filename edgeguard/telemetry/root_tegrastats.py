@@ -22,5 +22,6 @@ def samples(root: Path, pace: Pace) -> Samples:
 
 
 def _memory_controller(line: str) -> Sample | None:
-    reading = tegrastats.parse_line(line)
-    return reading and Sample(Reading(emc_percent=reading.emc_percent, emc_clock_hz=reading.emc_clock_hz))
+    if (reading := tegrastats.parse_line(line)) is None:
+        return None
+    return Sample(Reading(emc_percent=reading.emc_percent, emc_clock_hz=reading.emc_clock_hz))

@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from edgeguard.errors import UserError
@@ -37,8 +38,6 @@ def parse_line(line: str) -> Reading | None:
     cpu_percent = sum(core_loads) / len(core_loads) if core_loads else None
     gpu_percent, gpu_clock_hz = _load_and_clock(_GPU.search(line))
     emc_percent, emc_clock_hz = _load_and_clock(_EMC.search(line))
-    if emc_percent == 0 and emc_clock_hz is None:  # as it prints without root
-        emc_percent = None
     return Reading(
         ram_used_bytes=int(ram[1]) * _UNIT_BYTES[ram[3].lower()],
         ram_total_bytes=int(ram[2]) * _UNIT_BYTES[ram[3].lower()],
@@ -116,5 +115,8 @@ def command(pace: Pace) -> list[str]:
 
 
 def _parse_sample(line: str) -> Sample | None:
-    reading = parse_line(line)
-    return Sample(reading) if reading else None
+    if (reading := parse_line(line)) is None:
+        return None
+    # Without root it prints no clock, and a load of 0% whatever the traffic.
+    is_unread = reading.emc_percent == 0 and reading.emc_clock_hz is None
+    return Sample(replace(reading, emc_percent=None) if is_unread else reading)

@@ -80,9 +80,24 @@ def tally(frames, truth):
 
 
 class LossyRelay:
-    """Passes RTSP connections on, and ends each after `frames`. Faults begin after `spared` frames."""
+    """Passes RTSP connections on, and ends each after `frames`. Faults begin after `spared` frames.
 
-    def __init__(self, port, *, frames, fault=None, share=0.0, seed=0, spared=3 * KEY_EVERY, connections=1):
+    With `repeats`, each frame of the clip always meets the same fault, wherever the viewer has joined.
+    """
+
+    def __init__(
+        self,
+        port,
+        *,
+        frames,
+        fault=None,
+        share=0.0,
+        seed=0,
+        spared=3 * KEY_EVERY,
+        connections=1,
+        repeats=False,
+    ):
+        self._seed, self._repeats = seed, repeats
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port, self.faults = self._listener.getsockname()[1], 0
         self._frames, self._spared, self._fault, self._share = frames, spared, fault, share
@@ -128,6 +143,8 @@ class LossyRelay:
                 packets = []
 
     def _spoil(self, packets, fault):
+        if self._repeats:
+            self._random.seed(zlib.crc32(packets[-1][12:], self._seed))
         if fault in FAULTS[1:] and self._strikes():
             at = self._random.randrange(len(packets))
             place = self._random.randrange(12 + (len(packets[at]) - 12) // 2, len(packets[at]))

@@ -77,6 +77,7 @@ class GstreamerCamera(Camera):
             elif self._loop:
                 self.close()
                 self._start()
+                any_frame = False
             else:
                 return
 

@@ -35,6 +35,8 @@ class Bars:
             orders.ladder.set_bar(rung, why)
 
     def lift(self, rung: int) -> None:
+        if self._orders.ladder.is_barred(rung):
+            self._orders.episode_over("failed")  # There is a model left to try after all.
         self._orders.ladder.set_bar(rung, None)
         self.alarms.pop(rung, None)
 
