@@ -210,3 +210,11 @@ def test_memory_is_bounded():
     assert bench.verdicts().count("pass") == 1999
     gc.collect()
     assert sum(isinstance(each, OpenPart) for each in gc.get_objects()) < 300
+
+
+def test_a_named_part_takes_no_other_frame_after_an_edit_to_triggers():
+    bench = Bench("name", window_s=(0, 0.2))
+    bench.frame("top", 1.0, CLEAR, name="SN1.png")
+    bench.core.replan(replace(bench.plan, parts_by="trigger"), 1.01)
+    bench.frame("side", 1.02, CLEAR, name="SN2.png")
+    assert bench.verdicts() == ["missing_frame"]

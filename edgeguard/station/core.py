@@ -190,6 +190,8 @@ class StationCore:
 
 
 def _fits(part: OpenPart, shot: Shot) -> bool:
+    if part.plan.parts_by != "trigger":  # It began before an edit, and time says nothing about its frames.
+        return False
     camera, captured_s = shot.frame.camera, shot.frame.captured_s
     window_s = part.plan.windows_s.get(camera)
     if window_s is None or captured_s is None or (camera in part.shots and not shot.is_triggered):
