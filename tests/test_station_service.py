@@ -88,6 +88,23 @@ def test_mbpoll_does_the_whole_handshake(device):
     assert (late[5], late[7]) == (3, 10) and late[4] > failed[4]
 
 
+def test_the_plcs_product_is_forgotten_when_an_edit_removes_the_station(device):
+    port = free_port()
+    device.start(
+        device={"product": "a"},
+        models=[device.faulty("heavy")],
+        station={"parts_by": "trigger", "deadline": "2s"},
+        plc={"modbus": f"127.0.0.1:{port}"},
+        products={"a": {"number": 1}, "b": {"number": 2}},
+    ).wait_results()
+    assert Mbpoll(port).write(102, 1)
+
+    device.configure(**{name: each for name, each in device.tables.items() if name not in ("station", "plc")})
+    assert device.cli("apply").returncode == 0
+
+    assert device.command("select_product", product="b")["ok"]
+
+
 def test_folders_become_parts_whose_records_outlast_the_broker(device, broker, tmp_path):
     def drop(name, **defects):
         for camera, has_defect in defects.items():

@@ -104,6 +104,7 @@ class Reporter:
     def configure(self, config: Config, run: RunIdentity, line: "LineView") -> None:
         self._run, self.pictures.config = run, config
         self.journal.configure(config)
+        had_station = self.station is not None
         if config.station is not None and self.station is None:
             from edgeguard.supervisor.station.sink import Station  # Only a line with parts pays for it.
 
@@ -123,6 +124,8 @@ class Reporter:
             self.station = None
         for sink in sorted(self._sinks, key=lambda each: each is self.station):  # It needs the broker.
             sink.configure(config, run)
+        if had_station and self.station is None:
+            line.wish_product(0)  # The PLC has gone with the station, and can no longer withdraw its wish.
 
     def report(self, report: Report) -> None:
         event = Event(
