@@ -147,6 +147,12 @@ def test_pixels_that_have_no_known_range_and_giant_pictures_are_refused(read):
         read(b"P5 30000 30000 255 ")
 
 
+def test_a_variant_that_pillow_knows_but_cannot_read_is_refused(read):
+    whole = saved(flat("RGB", "red"), "DDS")
+    with pytest.raises(UnreadableImageError):
+        read(whole[:80] + bytes(4) + whole[84:])  # These bytes name the pixel format.
+
+
 def test_spoiled_headers_give_a_picture_or_a_refusal_and_nothing_else(read):
     chance, outcomes = random.Random(0), []
     for whole in [*STORED_AS_200.values(), saved(flat("RGB", "red"), "JPEG")] * 40:

@@ -54,10 +54,12 @@ def decode_image(data: bytes) -> Picture:
             picture = _decode_any(data)
     except UnreadableImageError:
         raise
-    except (cv2.error, OSError, ValueError, SyntaxError, TypeError, struct.error, OverflowError, zlib.error):
-        raise UnreadableImageError("it is not a whole image") from None
     except Image.DecompressionBombError:
         raise UnreadableImageError("it has too many pixels") from None
+    except MemoryError:
+        raise
+    except Exception:  # Decoders raise errors of many kinds, and no file may hold up the rest of its folder.
+        raise UnreadableImageError("it is not a whole image") from None
     if picture.dtype not in (np.uint8, np.uint16):
         raise UnreadableImageError(f"its pixels are {picture.dtype}, and not 8 or 16 bits without a sign")
     return picture
