@@ -18,7 +18,7 @@ from edgeguard.station.handshake import REASON_NUMBERS, Handshake, LineState, Ma
 from edgeguard.supervisor.station.marks import MarkFile
 from edgeguard.supervisor.station.plc import Plc
 from support.parts import SCRATCH, judged
-from support.waiting import free_port
+from support.waiting import free_port, wait_for
 
 LINE = LineState(True, 2, 7)
 READ = struct.pack(">BHH", 3, 0, 27)
@@ -189,6 +189,20 @@ def test_a_trigger_keeps_its_time_though_the_loop_was_held_up(tmp_path):
         resumed_s = time.monotonic()
         served.receive(link)
         assert served.triggers[0] < resumed_s
+
+
+def test_a_fault_behind_a_request_is_not_taken_for_a_broken_connection(tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError("no descriptor is free")
+
+    faults = []
+    with closing(Served(tmp_path)) as served:
+        served.loop.set_exception_handler(lambda _, context: faults.append(context["exception"]))
+        link = served.connect()
+        assert served.ask(link, READ)[0] == 3
+        monkeypatch.setattr(served.plc.handshake, "write", fail)
+        served.send(link, bytes.fromhex("06 0066 0002"))
+        wait_for(lambda: served.run(lambda: None) or faults)
 
 
 def test_a_port_in_use_raises_an_alarm_until_it_is_free(tmp_path):

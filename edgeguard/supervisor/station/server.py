@@ -133,9 +133,7 @@ class _Client:
 
     def _serve(self) -> None:
         """Each turn of the loop answers one request at most, and every turn counts towards the rate."""
-        try:
-            self._answer_one()
-        except OSError:
+        if not self._answer_one():
             self.close()
             return
         now_s = time.monotonic()
@@ -162,17 +160,18 @@ class _Client:
         size = _HEADER.size - 1 + length
         return size if len(self._received) >= size else 0
 
-    def _answer_one(self) -> None:
-        if (size := self._request_bytes()) < 0:
-            raise ConnectionError("this is not Modbus")
-        if size == 0:
-            return
+    def _answer_one(self) -> bool:
+        """False if the client has gone, does not speak Modbus, or does not read its answers."""
+        if (size := self._request_bytes()) <= 0:
+            return size == 0
         request, self._received, self._has_asked = self._received[:size], self._received[size:], True
         transaction, _, _, unit = _HEADER.unpack_from(request)
         pdu = self._server.answer(request[_HEADER.size :], self.may_write, self._arrived_s)
         response = _HEADER.pack(transaction, 0, len(pdu) + 1, unit) + pdu
-        if self._link.send(response) < len(response):
-            raise ConnectionError("the client does not read its answers")
+        try:
+            return self._link.send(response) == len(response)
+        except OSError:
+            return False
 
 
 def _waited_s(notes: list[tuple[int, int, bytes]]) -> float:
