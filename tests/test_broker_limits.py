@@ -5,6 +5,7 @@ import random
 import time
 from contextlib import closing, contextmanager
 
+import psutil
 import pytest
 
 from edgeguard.config.reporting import MqttConfig
@@ -42,6 +43,15 @@ def running(state_dir, url, **mqtt):
     finally:
         side.configure(None)
         store.close(5)
+
+
+def test_a_login_opens_no_socket_that_nobody_reads(tmp_path):
+    with closing(Broker(tmp_path, OPEN).start()) as broker:
+        known = {each.laddr for each in psutil.Process().net_connections()}
+        client = Login(MqttConfig(url=broker.url), "line1", will=str).connect()
+        opened = [each for each in psutil.Process().net_connections() if each.laddr not in known]
+        client.disconnect()
+    assert len(opened) == 1
 
 
 @pytest.mark.parametrize("tells_its_limit", [True, False])

@@ -84,7 +84,7 @@ class Connection:
             self.ended.set()
             os.close(self._nudge)
             self._nudge = -1
-            # paho closes its last sockets only when the client is freed, which these would put off.
+            # paho closes a socket that is still open only when the client is freed, which these put off.
             client.on_subscribe = client.on_publish = client.on_message = client.on_disconnect = None
 
     def send(self, topic: str, payload: str, *, retain: bool = False) -> bool:

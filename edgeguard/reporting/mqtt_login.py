@@ -1,6 +1,7 @@
 """Logs in to the configured broker, and says in plain words why that failed."""
 
 import math
+import select
 import socket
 import ssl
 import time
@@ -17,6 +18,7 @@ from edgeguard.errors import UserError
 from edgeguard.sentences import Sentence, say
 
 _ANSWER_WITHIN_S = 5.0
+_POLL_MS = 100
 
 
 class LoginError(Exception):
@@ -118,7 +120,7 @@ def _wait_for(answers: list[Any], client: Client) -> None:
     deadline_s = time.monotonic() + _ANSWER_WITHIN_S
     while not answers:
         try:
-            is_open = client.loop(0.1) == MQTTErrorCode.MQTT_ERR_SUCCESS
+            is_open = _exchange(client)
         except Exception:  # paho raises errors of many kinds for bytes that are not MQTT.
             deadline_s, is_open = 0, True
         if not is_open and not answers:
@@ -126,6 +128,20 @@ def _wait_for(answers: list[Any], client: Client) -> None:
         if not answers and time.monotonic() > deadline_s:
             client.disconnect()
             raise LoginError(say("broker.silent"))
+
+
+def _exchange(client: Client) -> bool:
+    """False once the connection has ended.
+
+    paho's `loop` would open a pair of sockets and write to it for every message. Only `loop` empties it.
+    """
+    if (link := client.socket()) is None:
+        return False
+    ready = select.poll()
+    ready.register(link, select.POLLIN | (select.POLLOUT if client.want_write() else 0))
+    ready.poll(_POLL_MS)
+    steps = (client.loop_read, client.loop_write, client.loop_misc)
+    return all(step() == MQTTErrorCode.MQTT_ERR_SUCCESS for step in steps)
 
 
 def tls_context(config: MqttConfig) -> ssl.SSLContext:
