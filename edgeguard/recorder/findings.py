@@ -12,7 +12,7 @@ from edgeguard.recorder.files import Record
 from edgeguard.recorder.history import RecordedHistory, unix_s_of
 from edgeguard.recorder.parts import Parts, gather_parts
 from edgeguard.recorder.series import Series
-from edgeguard.storage.coverage import Stretch, stretches
+from edgeguard.storage.coverage import Period, stretches
 from edgeguard.storage.database import reading
 from edgeguard.storage.records import read_cameras, read_events
 
@@ -28,7 +28,7 @@ class Findings:
 
     config: Config
     series: Series
-    coverage: dict[str, list[Stretch]] = field(default_factory=dict)
+    coverage: dict[str, list[Period]] = field(default_factory=dict)
     events: deque[Record] = field(default_factory=lambda: deque(maxlen=MOST_EVENTS))
     actions: deque[Record] = field(default_factory=lambda: deque(maxlen=_MOST_ACTIONS))
     kinds: Counter[str] = field(default_factory=Counter)

@@ -23,7 +23,7 @@ def record_flame_graph(pid: int, duration_s: float, svg: Path) -> str | None:
     # Idle threads count, since waiting for a GPU is where a worker's time goes.
     command += ["--duration", str(math.ceil(duration_s)), "--nonblocking", "--idle", "--threads"]
     try:
-        ended = _run_tethered(command, duration_s + GRACE_S)
+        ended = _run_with_parent(command, duration_s + GRACE_S)
     except subprocess.TimeoutExpired:
         return say("profile.py_spy_late")
     except OSError as error:
@@ -36,8 +36,8 @@ def record_flame_graph(pid: int, duration_s: float, svg: Path) -> str | None:
     return say("profile.py_spy_failed", cause=redact(said) or ended.returncode)
 
 
-def _run_tethered(command: list[str], within_s: float) -> subprocess.CompletedProcess[str]:
-    ours, theirs = os.openpty()  # the tether needs a terminal
+def _run_with_parent(command: list[str], within_s: float) -> subprocess.CompletedProcess[str]:
+    ours, theirs = os.openpty()  # `exec_with_parent` needs a terminal.
     try:
         return subprocess.run(
             [sys.executable, "-m", "edgeguard.ipc.exec_with_parent", *command],

@@ -17,12 +17,12 @@ from edgeguard.recorder.rows import from_columns
 from edgeguard.recorder.series import Series
 from edgeguard.recorder.summary import summary
 from edgeguard.sentences.because import SENTENCES as BECAUSE
-from edgeguard.storage.coverage import Stretch
+from edgeguard.storage.coverage import Period
 from edgeguard.units import format_duration, format_size
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _COMMAND_LINE = re.compile(rb">[^<>]*py-spy record [^<>]*<")  # The flame graph's title.
-_MOST_STRETCHES = 50
+_MOST_PERIODS = 50
 # Worst last, so that it is drawn on top.
 _VERDICTS = {
     "inspected": ("inspected", "#5bb381"),
@@ -68,12 +68,12 @@ def page(found: Findings) -> str:
     return "\n".join([*parts, note(f"Made by edgeguard {__version__}."), "</main></body></html>\n"])
 
 
-def _coverage(camera: str, stretches: Sequence[Stretch], series: Series) -> str:
+def _coverage(camera: str, periods: Sequence[Period], series: Series) -> str:
     bars, keys = [], []
     for verdict, (label, colour) in _VERDICTS.items():
         edges = {
             tuple(round(x_of(at_s, series.since_s, series.until_s)) for at_s in (each.from_s, each.to_s))
-            for each in stretches
+            for each in periods
             if each.verdict == verdict
         }
         if edges:
@@ -84,22 +84,22 @@ def _coverage(camera: str, stretches: Sequence[Stretch], series: Series) -> str:
         f"<figure><figcaption><b>Camera {text(camera)}</b> {''.join(keys)}</figcaption>"
         f"{drawing('Coverage', 46, bars, [time_axis(series.since_s, series.until_s, 24)])}</figure>"
     )
-    lapses = [each for each in stretches if each.verdict not in ("inspected", "idle")]
+    lapses = [each for each in periods if each.verdict not in ("inspected", "idle")]
     if not lapses:
         return figure
-    rows = map(_lapse, lapses[-_MOST_STRETCHES:])
-    cut = _latest(_MOST_STRETCHES, len(lapses), "`edgeguard coverage` lists them all")
+    rows = map(_lapse, lapses[-_MOST_PERIODS:])
+    cut = _latest(_MOST_PERIODS, len(lapses), "`edgeguard coverage` lists them all")
     return figure + cut + table(["From", "For", "What", "Inspected", "Missed"], rows)
 
 
-def _lapse(stretch: Stretch) -> list[str]:
-    because = f": {BECAUSE.get(stretch.reason, stretch.reason)}" if stretch.reason else ""
+def _lapse(period: Period) -> list[str]:
+    because = f": {BECAUSE.get(period.reason, period.reason)}" if period.reason else ""
     return [
-        fixed(when(stretch.from_s)),
-        fixed(format_duration(stretch.to_s - stretch.from_s)),
-        text(_VERDICTS[stretch.verdict][0] + because),
-        text(", ".join(f"{count:,} by {model}" for model, count in stretch.inspected.items())),
-        f"{stretch.missed.total():,}" if stretch.missed else "",
+        fixed(when(period.from_s)),
+        fixed(format_duration(period.to_s - period.from_s)),
+        text(_VERDICTS[period.verdict][0] + because),
+        text(", ".join(f"{count:,} by {model}" for model, count in period.inspected.items())),
+        f"{period.missed.total():,}" if period.missed else "",
     ]
 
 

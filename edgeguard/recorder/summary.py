@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from edgeguard.recorder.findings import Findings
 from edgeguard.recorder.markup import counted
 from edgeguard.recorder.parts import parts_sentence
-from edgeguard.storage.coverage import Stretch
+from edgeguard.storage.coverage import Period
 from edgeguard.units import format_duration, format_size
 
 _HAPPENINGS = {
@@ -28,8 +28,8 @@ _HAPPENINGS = {
 def summary(found: Findings) -> Iterator[str]:
     if found.parts is not None:
         yield parts_sentence(found.parts)
-    for camera, stretches in found.coverage.items():
-        yield _coverage(camera, stretches)
+    for camera, periods in found.coverage.items():
+        yield _coverage(camera, periods)
     yield from _readings(found)
     if causes := Counter(found.causes.values()):
         named = ", ".join(f"{cause.replace('_', ' ')} ({count})" for cause, count in causes.most_common())
@@ -49,18 +49,18 @@ def summary(found: Findings) -> Iterator[str]:
         yield f"Of the actions with an outcome, {judged}{unjudged}."
 
 
-def _coverage(camera: str, stretches: Sequence[Stretch]) -> str:
-    inspected = sum(each.inspected.total() for each in stretches)
-    missed = sum(each.missed.total() for each in stretches)
+def _coverage(camera: str, periods: Sequence[Period]) -> str:
+    inspected = sum(each.inspected.total() for each in periods)
+    missed = sum(each.missed.total() for each in periods)
     clauses = [f"{inspected:,} of {counted(inspected + missed, 'frame')} were inspected"]
     if not inspected + missed:
         clauses = ["no frames were recorded"]
-    if lighter := sum(each.lighter for each in stretches):
+    if lighter := sum(each.lighter for each in periods):
         clauses[0] += f" ({lighter:,} by a lighter model)"
     if missed:
         clauses[0] += f" and {missed:,} missed"
     for verdict, clause in (("blind", "it was not inspecting for"), ("unknown", "nothing is known of")):
-        if duration_s := sum(each.to_s - each.from_s for each in stretches if each.verdict == verdict):
+        if duration_s := sum(each.to_s - each.from_s for each in periods if each.verdict == verdict):
             clauses.append(f"{clause} {format_duration(duration_s)}")
     return f"Camera {camera}: {'; '.join(clauses)}."
 

@@ -27,9 +27,6 @@ class Period:
     lighter: int = 0
 
 
-Stretch = Period  # The name that `coverage --json` gives it.
-
-
 def stretches(
     database: sqlite3.Connection, camera: str, since_s: float, until_s: float, *, is_running: bool
 ) -> list[Period]:

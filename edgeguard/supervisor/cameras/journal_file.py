@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from edgeguard.errors import UserError
 from edgeguard.ipc.folder_messages import EarlierRun, FolderFacts, FolderNotes, ImageFile, ImageRecord, Mount
-from edgeguard.storage.database import reading
+from edgeguard.storage.database import reading, remove_log
 
 FILE_NAME = "images.db"
 FORMAT_VERSION = 1
@@ -175,7 +175,7 @@ class JournalFile:
         with closing(sqlite3.connect(draft)) as copy:
             self._database.backup(copy)
         self._database.close()
-        _remove_logs(self._path)
+        remove_log(self._path)
         draft.rename(self._path)
         self._database, self._inode = sqlite3.connect(self._path, timeout=2), self._path.stat().st_ino
         self._tune()
@@ -183,13 +183,8 @@ class JournalFile:
 
 def set_aside(path: Path) -> Path:
     aside = path.replace(f"{path}.damaged")
-    _remove_logs(path)
+    remove_log(path)
     return aside
-
-
-def _remove_logs(path: Path) -> None:
-    for ending in ("-wal", "-shm"):
-        Path(f"{path}{ending}").unlink(missing_ok=True)
 
 
 def earlier_runs(state_dir: Path, cameras: Iterable[str], *, is_counted: bool) -> dict[str, EarlierRun]:
