@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from edgeguard.capture.quality.measuring import Picture, halved
+from edgeguard.capture.quality.measuring import Measures, Picture, halved
 from edgeguard.capture.quality.reference import Background, pack, unpack
 
 # Matches are correlations, from -1 to 1.
@@ -38,9 +38,9 @@ class Aim:
             np.frombuffer(unpack(background.pixels), np.uint8).reshape(background.size[::-1])
         )
 
-    def movement(self, grey: Picture) -> dict[str, float | None] | None:
+    def movement(self, seen: Measures) -> dict[str, float | None] | None:
         """None if the camera is in place. Shifts are shares of the width and of the height."""
-        edges = _edges(_shrunk(grey))
+        edges = _edges(halved(seen.half))
         if edges.shape != self._edges.shape:
             return None
         in_place = _match(self._edges, edges)

@@ -41,8 +41,9 @@ class _LookCheck:
         if is_new := self._counted is None or differs(seen, self._counted):
             self._counted = seen
         hidden = hidden_cells(seen, self._usual_detail, self.look.cell_levels)
-        self.hidden_share = int(np.count_nonzero(hidden)) / CELLS
-        self._cover.add(hidden, now_s, is_new=is_new)
+        was_hidden, self.hidden_share = self.hidden_share, int(np.count_nonzero(hidden)) / CELLS
+        if self.hidden_share or was_hidden:  # Most frames hide nothing, and so change nothing.
+            self._cover.add(hidden, now_s, is_new=is_new)
         at_once = {"hidden"} if self.hidden_share > self.look.hidden_limit else set()
         lasting = {"hidden": self._cover.since_s} if self._cover.has_failed else {}
         for window in self.windows:
@@ -106,7 +107,7 @@ class PictureJudge:
         # A camera that has moved sees blank cells where it saw detail, so a shift that is found comes first.
         self._movement = None
         if self._aim and (fault is None or fault.cause == "blocked"):
-            self._movement = self._aim.movement(grey)
+            self._movement = self._aim.movement(seen)
             if self._movement and (fault is None or self._movement["shift_x"] is not None):
                 fault = Trouble("moved", "frame", now_s)
         # An empty belt says nothing about how parts look, so it does not end their fault.

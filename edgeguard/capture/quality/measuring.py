@@ -26,6 +26,7 @@ class Measures(NamedTuple):
     clipped: float  # the share of the pixels that are white
     cell_levels: Picture
     cell_detail: Picture
+    half: Picture  # the thumbnail at half its size
 
 
 def thumbnail(picture: Picture, region: Region) -> Picture:
@@ -62,7 +63,7 @@ def measure(grey: Picture) -> Measures:
         "sharpness": fine_detail / coarse_detail,
     }
     clipped = 1 - float(counts[_CLIPPED_LEVEL - 1] / counts[-1])
-    return Measures(figures, shadows + 1, clipped, _by_cell(half), _by_cell(coarse) / 16)
+    return Measures(figures, shadows + 1, clipped, _by_cell(half), _by_cell(coarse) / 16, half)
 
 
 def halved(grey: Picture) -> Picture:
