@@ -74,5 +74,5 @@ def test_the_tutorial(shell):
     assert "wafer_light" in said["edgeguard validate"]
     registers = dict(re.findall(r"^\[(\d+)\]:\s+(\d+)", said["mbpoll -0"], re.MULTILINE))
     assert (registers["4"], registers["7"]) == ("1", "1") and registers["5"] in ("1", "2")
-    assert ("pass" if registers["5"] == "1" else "fail") in said["edgeguard parts"]
+    assert ("PASS" if registers["5"] == "1" else "FAIL") in said["edgeguard parts"]
     assert "ExecStart" in said["edgeguard install"]

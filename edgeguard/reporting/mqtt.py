@@ -53,7 +53,7 @@ class Connection:
     ) -> None:
         self._client, self._root, self._received, self._wake = client, root, received, wake
         self._lock = threading.Lock()  # Held for every call on the client.
-        self._nudge = os.eventfd(0, os.EFD_CLOEXEC)
+        self._nudge = -1  # While it runs: a descriptor that ends the thread's wait.
         self._finished: deque[int] = deque()  # Message ids, from either thread.
         self._unsent: dict[int, int] = {}  # The sizes of QoS 0 messages, by id.
         self._unsent_bytes = 0
@@ -72,17 +72,19 @@ class Connection:
     def run(self, on_ready: Callable[[], None]) -> None:
         """Blocks until the connection has ended."""
         client = self._client
-        with self._calling():
-            client.subscribe([(f"{self._root}/{topic}", qos) for topic, qos in _SUBSCRIPTIONS])
-        on_ready()
         try:
+            self._nudge = os.eventfd(0, os.EFD_CLOEXEC)
+            with self._calling():
+                client.subscribe([(f"{self._root}/{topic}", qos) for topic, qos in _SUBSCRIPTIONS])
+            on_ready()
             while not self.ended.is_set():
                 self._exchange()
         except Exception as error:  # paho raises errors of many kinds for bytes that are not MQTT.
-            log.info("The broker's answer could not be read: %r", error)
+            log.info("The connection to the broker failed: %r", error)
         with self._lock:
             self.ended.set()
-            os.close(self._nudge)
+            if self._nudge >= 0:
+                os.close(self._nudge)
             self._nudge = -1
             # paho closes a socket that is still open only when the client is freed, which these put off.
             client.on_subscribe = client.on_publish = client.on_message = client.on_disconnect = None

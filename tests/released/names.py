@@ -55,7 +55,8 @@ def _keys_and_codes(schema, root, path):
     if not isinstance(schema, dict):
         return
     if "$ref" in schema:
-        yield from _keys_and_codes(root["$defs"][schema["$ref"].rpartition("/")[2]], root, path)
+        _, table, name = schema["$ref"].split("/")
+        yield from _keys_and_codes(root[table][name], root, path)
     for code in schema.get("enum", [schema["const"]] if "const" in schema else []):
         yield f"{path}={code}"
     for key, member in schema.get("properties", {}).items():

@@ -27,6 +27,8 @@ def image(level, suffix=".png"):
 def on_record(state_dir):
     """The journal's results, oldest first."""
     with closing(sqlite3.connect(state_dir / "images.db")) as journal:
+        if not journal.execute("PRAGMA user_version").fetchone()[0]:
+            return []  # The service is still making its tables.
         return [
             json.loads(row[0]) for row in journal.execute("SELECT message FROM results ORDER BY position")
         ]
