@@ -18,8 +18,8 @@ from edgeguard.dashboard.ledger import KEEP_S, Place, StoredSpan
 from edgeguard.dashboard.readings import Minute
 from edgeguard.errors import UserError
 from edgeguard.sentences import say
-from edgeguard.storage.database import is_damage
 from edgeguard.storage.records import Span
+from edgeguard.storage.sqlite_file import is_damage
 
 log = logging.getLogger(__name__)
 

@@ -1,13 +1,10 @@
 """The database of part records: its format, and how it is opened."""
 
-import os
 import sqlite3
 import zlib
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 
-from edgeguard.errors import UserError
+from edgeguard.storage.sqlite_file import SqliteFile
 
 FILE_NAME = "parts.db"
 FORMAT_VERSION = 1
@@ -39,6 +36,8 @@ INSERT INTO delivery VALUES (0);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_FILE = SqliteFile(FILE_NAME, FORMAT_VERSION, _SCHEMA)
+reading, set_aside = _FILE.reading, _FILE.set_aside
 # Part of the format: stored records cannot be read with any other. It makes a record a third of the size.
 _DICTIONARY = (
     b'"verdict":"not_inspected","reason":"missing_frame","deadline","verdict":"fail","result":"detected",'
@@ -68,19 +67,14 @@ def unpacked(stored: bytes) -> str:
     raise sqlite3.DatabaseError("a record is damaged")
 
 
-def is_damage(error: Exception) -> bool:
-    """sqlite3 raises its base class for a corrupt file, and subclasses for a full disk and the like."""
-    return type(error) is sqlite3.DatabaseError
-
-
 def open_for_writing(state_dir: Path) -> sqlite3.Connection:
     """The file is not checked first, as that would take minutes. Damage shows when it is met."""
     path = state_dir / FILE_NAME
     if not path.exists():
-        _create(path)
+        _FILE.create(path)
     database = sqlite3.connect(path, timeout=2)
     try:
-        _check_version(database, path)
+        _FILE.check_version(database, path)
         database.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512;"
             "PRAGMA wal_autocheckpoint = 1000; PRAGMA journal_size_limit = 1100000"
@@ -89,50 +83,3 @@ def open_for_writing(state_dir: Path) -> sqlite3.Connection:
         database.close()
         raise
     return database
-
-
-def _create(path: Path) -> None:
-    """Under another name first, so that a file without tables always means damage."""
-    draft = path.with_suffix(".new")
-    for left_over in (draft, *(Path(f"{path}{ending}") for ending in ("-wal", "-shm"))):
-        left_over.unlink(missing_ok=True)
-    with closing(sqlite3.connect(draft)) as database:
-        database.executescript(_SCHEMA)
-    draft.rename(path)
-
-
-def set_aside(state_dir: Path) -> Path:
-    """Keeps the damaged file, in place of the one before."""
-    aside = state_dir / f"{FILE_NAME}.damaged"
-    for ending in ("-wal", ""):
-        if (file := state_dir / f"{FILE_NAME}{ending}").exists():
-            file.replace(f"{aside}{ending}")
-    return aside
-
-
-@contextmanager
-def reading(state_dir: Path) -> Iterator[sqlite3.Connection]:
-    """A device that has seen no part reads as an empty database."""
-    path = state_dir / FILE_NAME
-    try:
-        exists = path.exists()
-        # A clean stop removes the log. SQLite would make a new one, which a mere reader may not.
-        is_at_rest = not os.access(state_dir, os.W_OK) and not Path(f"{path}-wal").exists()
-        uri = f"{path.absolute().as_uri()}?mode=ro&immutable={is_at_rest:d}"
-        with closing(sqlite3.connect(uri if exists else ":memory:", uri=True)) as database:
-            if not exists:
-                database.executescript(_SCHEMA)
-            _check_version(database, path)
-            yield database
-    except (sqlite3.Error, PermissionError) as error:
-        raise UserError(f"{path} cannot be read: {error}") from None
-
-
-def _check_version(database: sqlite3.Connection, path: Path) -> None:
-    version = database.execute("PRAGMA user_version").fetchone()[0]
-    if version == 0:
-        raise sqlite3.DatabaseError("it is empty")
-    if version > FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format {version}, from a newer edgeguard; this one reads {FORMAT_VERSION}"
-        )

@@ -17,13 +17,12 @@ from edgeguard.storage import records
 from edgeguard.storage.database import (
     FILE_NAME,
     DamagedError,
-    is_damage,
     open_for_writing,
     reading,
-    remove_log,
     set_aside,
 )
 from edgeguard.storage.records import Statement
+from edgeguard.storage.sqlite_file import is_damage, remove_log
 
 _MAX_WAITING = 10_000
 _RETRY_S = 2.0

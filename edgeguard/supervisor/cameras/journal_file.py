@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from edgeguard.errors import UserError
 from edgeguard.ipc.folder_messages import EarlierRun, FolderFacts, FolderNotes, ImageFile, ImageRecord, Mount
-from edgeguard.storage.database import reading, remove_log
+from edgeguard.storage.database import reading
+from edgeguard.storage.sqlite_file import remove_log
 
 FILE_NAME = "images.db"
 FORMAT_VERSION = 1

@@ -12,7 +12,7 @@ from edgeguard.errors import UserError
 from edgeguard.events import Report, alarm
 from edgeguard.ipc.folder_messages import FolderFacts, JournalEnd
 from edgeguard.sentences import say
-from edgeguard.storage.database import is_damage
+from edgeguard.storage.sqlite_file import is_damage
 from edgeguard.supervisor.cameras.journal_file import JournalFile, StoredResult, earlier_runs, set_aside
 
 MAX_WAITING = 20_000

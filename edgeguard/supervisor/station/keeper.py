@@ -21,6 +21,7 @@ from edgeguard.station import database as files
 from edgeguard.station import records
 from edgeguard.station.counts import RunningCounts
 from edgeguard.station.messages import Counts, Part
+from edgeguard.storage.sqlite_file import is_damage
 
 # Parts are written in groups. With the write itself, a power cut then loses less than a second.
 _GROUP_S = 0.5
@@ -191,7 +192,7 @@ class Keeper:
             self._on_counts(self._counts.message(settings.run, unix_s))
 
     def _failed(self, error: Exception) -> None:
-        if files.is_damage(error):
+        if is_damage(error):
             self._shut()
             with suppress(OSError):
                 aside = str(files.set_aside(self._state_dir))
