@@ -19,12 +19,14 @@ import numpy as np
 import pytest
 
 from edgeguard.capture import kept_pictures
+from edgeguard.cli.part_text import frame_lines
 from edgeguard.config.station import StationConfig
 from edgeguard.errors import UserError
 from edgeguard.modelspec import HeatMap
 from edgeguard.station import records
 from edgeguard.station.counts import RunningCounts
 from edgeguard.station.database import open_for_writing, reading, unpacked
+from edgeguard.station.messages import PartFrame
 from edgeguard.station.periods import hour_at, shift_at
 from edgeguard.station.totals import tallies
 from edgeguard.supervisor.station.keeper import Keeper, Settings
@@ -128,6 +130,20 @@ def test_part_ids_stay_text_in_queries_and_csv(device, capsys):
     assert cli("yield", "--by", "label", "--csv").splitlines()[1] == "scratch,6,0,6,0"
     with pytest.raises(UserError, match="before"):
         cli("yield", "--since", "1h", "--until", "2h")
+
+
+def test_a_listed_frame_says_why_it_failed():
+    frame = PartFrame(
+        camera="top",
+        result="detected",
+        model="heavy",
+        score=0.613,
+        failed_rules=["screw"],
+        detections=[{"label": label} for label in ("dust", "screw", "screw", "screw")],
+    )
+    assert list(frame_lines({"frames": {"top": frame.model_dump()}})) == [
+        "    top: detected (heavy, 3 screw, 1 dust); failed rules: screw; score 0.61"
+    ]
 
 
 class Kept:

@@ -11,7 +11,7 @@ from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from edgeguard.cli import arguments, client
-from edgeguard.cli.text import local_time, say
+from edgeguard.cli.text import frames, local_time, say
 from edgeguard.config.loading import load_config
 from edgeguard.config.locating import locate
 from edgeguard.errors import NotRunningError, UserError
@@ -98,7 +98,7 @@ def _print_text(message: dict[str, Any], rows: Iterable[str]) -> None:
     since, until = local_time(message["since"]), local_time(message["until"])
     say(f"Camera {message['camera']}, {since} to {until} (local time)")
     say(
-        f"  {message['frames_captured']} frames: {message['frames_inspected']} inspected "
+        f"  {frames(message['frames_captured'])}: {message['frames_inspected']} inspected "
         f"({message['frames_by_lighter_model']} by a lighter model), {message['frames_missed']} missed"
     )
     for period in map(json.loads, rows):
@@ -109,8 +109,10 @@ def _print_text(message: dict[str, Any], rows: Iterable[str]) -> None:
 
 
 def _describe(period: dict[str, Any]) -> str:
-    inspected = ", ".join(f"{count} frames by {model}" for model, count in period["inspected"].items())
-    missed = ", ".join(f"{count} frames ({BECAUSE.get(why, why)})" for why, count in period["missed"].items())
+    inspected = ", ".join(f"{frames(count)} by {model}" for model, count in period["inspected"].items())
+    missed = ", ".join(
+        f"{frames(count)} ({BECAUSE.get(why, why)})" for why, count in period["missed"].items()
+    )
     because = BECAUSE.get(period["reason"], period["reason"])
     words = {
         "inspected": f"inspected: {inspected}",

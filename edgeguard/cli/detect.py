@@ -15,7 +15,7 @@ from edgeguard.capture.fitting import Fitter, is_same_view, size_of
 from edgeguard.capture.sources.recorded import recorded_frames
 from edgeguard.cli import arguments
 from edgeguard.cli.products import product_named
-from edgeguard.cli.text import result_line, say
+from edgeguard.cli.text import frames, result_line, say
 from edgeguard.config.loading import ConfigFile
 from edgeguard.config.schema import Config
 from edgeguard.errors import ModelError, UserError
@@ -154,9 +154,7 @@ class _Summary:
     def __str__(self) -> str:
         clear, detected, missed = (self._results[each] for each in ("clear", "detected", "not_inspected"))
         total = clear + detected + missed
-        text = (
-            f"{total} frame{'s' * (total != 1)}: {clear} clear, {detected} detected, {missed} not inspected."
-        )
+        text = f"{frames(total)}: {clear} clear, {detected} detected, {missed} not inspected."
         if self._labels:
             found = ", ".join(f"{count} {label}" for label, count in self._labels.most_common(_LABELS_LISTED))
             text += f" Found: {found}{' and others' * (len(self._labels) > _LABELS_LISTED)}."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from edgeguard.cli.text import local_time
+from edgeguard.cli.text import findings, grounds, local_time
 from edgeguard.sentences.because import SENTENCES as BECAUSE
 
 
@@ -17,8 +17,8 @@ def part_line(part: Mapping[str, Any]) -> str:
 
 def frame_lines(part: Mapping[str, Any]) -> Iterator[str]:
     for camera, frame in part["frames"].items():
-        found = ", ".join(dict.fromkeys(each["label"] for each in frame["detections"]))
-        facts = (frame["frame_name"], frame["model"], frame["reason"] or found)
-        yield f"    {camera}: {frame['result'].replace('_', ' ')} ({', '.join(filter(None, facts))})"
+        facts = (frame["frame_name"], frame["model"], frame["reason"] or findings(frame))
+        result = f"{frame['result'].replace('_', ' ')} ({', '.join(filter(None, facts))})"
+        yield f"    {camera}: {'; '.join([result, *grounds(frame)])}"
         if frame["picture"]:
             yield f"      {frame['picture']}"

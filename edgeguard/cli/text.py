@@ -1,7 +1,7 @@
 """Messages as lines for a person at a terminal."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -26,22 +26,33 @@ def shown(value: float | None, form: Callable[[float], str]) -> str:
     return "unknown" if value is None else form(value)
 
 
+def frames(count: int) -> str:
+    return f"{count} frame{'s' * (count != 1)}"
+
+
+def findings(result: Mapping[str, Any]) -> str:
+    counts = Counter(detection["label"] for detection in result["detections"])
+    return ", ".join(f"{count} {label}" for label, count in counts.most_common())
+
+
+def grounds(result: Mapping[str, Any]) -> Iterator[str]:
+    """What decided a frame's result, besides its findings."""
+    if result.get("failed_rules"):
+        yield f"failed rules: {', '.join(result['failed_rules'])}"
+    if result.get("score") is not None:
+        yield f"score {result['score']:.2f}"
+
+
 def result_line(result: Mapping[str, Any]) -> str:
     frame = f"{result['camera']} #{result['seq']}" + (
         f" {result['frame_name']}" if result["frame_name"] else ""
     )
     if result["result"] == "not_inspected":
         return f"{frame}: NOT INSPECTED ({result['reason']})"
-    counts = Counter(detection["label"] for detection in result["detections"])
-    found = ", ".join(f"{count} {label}" for label, count in counts.most_common())
-    found += " and more" if result["truncated"] else ""
+    found = findings(result) + (" and more" if result["truncated"] else "")
     if result["result"] == "clear":  # With rules, a clear frame may have detections.
         found = f"clear, with {found}" if found else "clear"
-    parts = [found or "detected"]
-    if result.get("failed_rules"):
-        parts.append(f"failed rules: {', '.join(result['failed_rules'])}")
-    if result.get("score") is not None:
-        parts.append(f"score {result['score']:.2f}")
+    parts = [found or "detected", *grounds(result)]
     return f"{frame}: {'; '.join(parts)} ({result['model']}, {result['latency_ms']:.1f} ms)"
 
 
