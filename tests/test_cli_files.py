@@ -10,7 +10,7 @@ import pytest
 from edgeguard.cli.main import main
 from edgeguard.deploy import unit
 from edgeguard.deploy.rights import Rights
-from edgeguard.pinning.revision import read_revision
+from edgeguard.pinning.revision import Contents, read_revision
 from support.broker import strict_json
 from support.device import edgeguard
 from support.onnx_models import brightness_model, yolov8_model
@@ -179,6 +179,15 @@ def test_config_may_be_left_out_only_with_an_installed_service(folder, capsys, m
     for command in (["status"], ["ctl", "snapshot"], ["ctl", "select_product", "product=b"]):
         assert main(command) == 1
         assert "not running for device line1" in capsys.readouterr().err
+
+
+def test_a_diff_shows_a_picture_reference_in_one_line():
+    def contents(level):
+        picture = f'jpeg = "AAAA"\n\n[[cameras.top.picture.looks]]\nshadows = {level}\n'
+        return Contents((), f"[cameras.top.picture]\n{picture}\n[cameras.side]\nfps = {level}\n", {})
+
+    changes = [line for line in contents(2).diff_from(contents(1)).splitlines() if line[0] == "+"]
+    assert changes[0].startswith("+reference = (") and changes[1:] == ["+fps = 2"]
 
 
 def test_a_diff_leaves_out_the_numbers_of_the_test_answer(folder):

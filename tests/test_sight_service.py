@@ -118,3 +118,11 @@ def test_a_poor_model_is_no_fallback_even_before_it_has_been_measured(device):
     assert "poor passed 3 of 6" in device.wait_event("alarm", reason="model_barred")["message"]
     device.wait_results(3, model="fair")
     assert [each["data"]["to"] for each in device.events("model_switched")] == ["fair"]
+
+
+def test_status_says_when_bad_pictures_are_to_be_rejected_but_nothing_is_checked(device):
+    device.start(
+        cameras={"top": device.sim_camera(on_bad_picture="reject"), "side": device.sim_camera("side")}
+    )
+    [note] = [each for each in device.status()["notes"] if "no reference" in each]
+    assert "camera top" in note

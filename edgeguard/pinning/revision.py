@@ -24,12 +24,19 @@ from edgeguard.redaction import redact
 
 _MAX_DIFF_LINES = 200
 _MAX_LINE_CHARACTERS = 200
-# Its numbers mean nothing to a reader, so a diff shows only that they have changed.
+# These numbers mean nothing to a reader, so a diff shows only that they have changed.
 _TEST_ANSWER = re.compile(r"(?m)^test_answer = \[[-+\w\s.,\[\]]*?\]\s*\]$")
 
+# A camera's `picture` table, with all the tables below it.
+_REFERENCE = re.compile(r"(?m)^\[(.*cameras\..+\.picture)\]\n(?:(?:\[+\1\..*|[^\[\n].*|)\n)*")
 
-def _short_answer(found: re.Match[str]) -> str:
-    return f"test_answer = ({hashlib.sha256(found[0].encode()).hexdigest()[:8]})"
+
+def _shortened(lock: str) -> str:
+    def digest(found: re.Match[str]) -> str:
+        return hashlib.sha256(found[0].rstrip().encode()).hexdigest()[:8]
+
+    lock = _REFERENCE.sub(lambda found: f"[{found[1]}]\nreference = ({digest(found)})\n\n", lock)
+    return _TEST_ANSWER.sub(lambda found: f"test_answer = ({digest(found)})", lock)
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,7 @@ class Contents:
 
     def _lines(self) -> list[str]:
         weights = [f"weights of {name}: sha256 {digest[:16]}" for name, digest in self.model_sha256.items()]
-        lock = _TEST_ANSWER.sub(_short_answer, self.lock or "")
+        lock = _shortened(self.lock or "")
         return [line for text in (*self.layers, lock) for line in text.splitlines()] + weights
 
 

@@ -121,7 +121,7 @@ def sample_problem(inspector: Inspector, sample: Sample, outcome: Outcome) -> st
     if outcome.size is None:
         return f"{sample.path} cannot be read: {outcome.problem}"
     if outcome.size != (view.width, view.height):
-        return "{} is {}×{}, but the camera is {}×{}".format(
+        return "{} is {}×{}, but the camera is {}×{}; scale it, or leave it out".format(
             sample.path, *outcome.size, view.width, view.height
         )
     return None

@@ -28,5 +28,7 @@ SENTENCES = {
     "on_probation": "Revision {revision} is on probation.",
     "unpinned": "This line is unpinned: `edgeguard pin` has not been run.",
     "partly_pinned": "The lock file leaves {names} unpinned.",
+    "no_reference": "The pictures of camera {camera} are not checked, because it has no reference. "
+    "Run `edgeguard pin` while good parts are in view.",
     "kept_copy": "The file of {model} is gone or has changed, so the copy in the state folder runs.",
 }

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from edgeguard import __version__
+from edgeguard.capture.quality.reference import LOCK_KEY
 from edgeguard.events import Report
+from edgeguard.pinning.revision import Revision
 from edgeguard.reporting.codes import STATE_CODES
 from edgeguard.reporting.messages import Status
 from edgeguard.sentences import as_data, say
@@ -120,7 +122,7 @@ def _alarm_fields(report: Report, since_ts: str) -> dict[str, Any]:
 
 
 def _notes(core: Core) -> Iterator[str]:
-    line, revision = core.line, core.line.revision
+    line = core.line
     yield from line.enforcer.messages
     if line.pool.files_hang:
         yield say("revisions.files_hang")
@@ -136,6 +138,13 @@ def _notes(core: Core) -> Iterator[str]:
         yield say("status.on_probation", revision=line.run.config_revision)
     if any(each.playbook.is_held for each in line.pipelines):
         yield say("status.held")
+    yield from _notes_on_lock(line.revision)
+
+
+def _notes_on_lock(revision: Revision) -> Iterator[str]:
+    for name, camera in revision.config.cameras.items():
+        if camera.on_bad_picture == "reject" and LOCK_KEY not in (revision.camera_pins(name) or {}):
+            yield say("status.no_reference", camera=name)
     if revision.lock is None:
         yield say("status.unpinned")
     elif revision.unpinned:
