@@ -13,7 +13,7 @@ import pytest
 from arm.arm_system import KERNEL, install
 from edgeguard_sim.wafer import Wafer
 from support.device import Device
-from support.rtsp import H264, ffmpeg
+from support.rtsp import ffmpeg
 from support.waiting import wait_for
 from support.wheels import REPOSITORY
 
@@ -32,7 +32,8 @@ def wafer_clip(folder):
     wafer = Wafer(3, WIDTH, HEIGHT, 0.6)
     for index in range(FRAMES):
         cv2.imwrite(str(folder / f"{index:02}.png"), wafer.picture(index))
-    ffmpeg("-i", folder / "%02d.png", *H264, "-crf", 12, folder / "wafers.mp4")
+    # In RGB, because FFmpeg turns YUV into slightly different pixels on each kind of processor.
+    ffmpeg("-i", folder / "%02d.png", "-c:v", "libx264rgb", "-crf", 12, folder / "wafers.mp4")
     return folder / "wafers.mp4"
 
 
@@ -92,5 +93,5 @@ def test_results_match_x86_through_a_handover_and_a_kill(venv, broker, tmp_path)
     box_gap_px = max(abs(a - b) for arm, x86 in pairs for a, b in zip(arm["box"], x86["box"], strict=True))
     print(f"{len(results)} results, {len(pairs)} boxes: scores within {score_gap:.4f}, {box_gap_px:.1f} px")
     assert all(arm["label"] == x86["label"] for arm, x86 in pairs)
-    assert score_gap < 0.03
-    assert box_gap_px < 2
+    assert score_gap < 0.001
+    assert box_gap_px < 0.2

@@ -1,6 +1,7 @@
 """Exports from timm, `transformers` and RF-DETR, beside each package's own preprocessing and decoding."""
 
 import numpy as np
+import onnxruntime
 import PIL.Image
 import pytest
 
@@ -69,11 +70,19 @@ def test_sigmoid_detrs_give_what_transformers_does(family):
 def test_rfdetr_gives_what_its_own_predict_does():
     path, compared = other_exports.rfdetr_export(), []
     side = other_exports.SIDE + 64
-    for frame in (patchwork(side, side), patchwork(side, side, 1)):
+    session = onnxruntime.InferenceSession(path)
+    for frame in (patchwork(side, side, seed) for seed in range(8)):
         theirs = other_exports.rfdetr().predict(frame[..., ::-1].copy(), threshold=0)
+        # With random weights some queries nearly tie, and the export itself may then pick others than torch.
+        pixels = (frame[..., ::-1] / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+        feed = {session.get_inputs()[0].name: pixels.transpose(2, 0, 1)[None].astype(np.float32)}
+        scores = np.sort(1 / (1 + np.exp(-session.run(["labels"], feed)[0].ravel())))[::-1]
+        if not np.allclose(scores[:50], theirs.confidence[:50], atol=1e-5):
+            continue
         threshold = threshold_between(theirs.confidence)
         rows = np.column_stack((theirs.xyxy, theirs.confidence, theirs.class_id))
         ours = load_detector(ModelSpec("rfdetr", path, score_threshold=threshold))
         assert ours.info.layout == "rfdetr"
         compared.append((detect(ours, frame).rows, rows[rows[:, 4] > threshold], frame))
-    assert_same_rows("rfdetr", compared)
+    assert len(compared) >= 3
+    assert_same_rows(f"rfdetr, {len(compared)} pictures", compared)
