@@ -3,6 +3,7 @@
 Slots change hands by message, never by a flag in the memory: Jetson's ARM cores order writes weakly.
 """
 
+import ctypes
 import math
 import mmap
 import os
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _MAX_SLOTS = 1024
+_MFD_CLOEXEC = 1
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def slots_for(width: int, height: int, *, waiting: float, busy: int, limit_bytes: int) -> int:
@@ -33,7 +36,10 @@ class Ring:
 
     @classmethod
     def with_slots(cls, width: int, height: int, slots: int) -> "Ring":
-        ring = cls(os.memfd_create("edgeguard-ring"), slots, width, height)
+        # Some builds of Python, such as conda's, have no `os.memfd_create`.
+        if (fd := _libc.memfd_create(b"edgeguard-ring", _MFD_CLOEXEC)) < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        ring = cls(fd, slots, width, height)
         os.ftruncate(ring.fd, ring.size_bytes)
         return ring
 
