@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, TiffImagePlugin
 
 from edgeguard.capture import jpeg_damage
+from edgeguard.ipc.memory_file import open_memory_file
 
 MAX_IMAGE_BYTES = 512 * 2**20
 _MAX_PIXELS = 16_384**2
@@ -105,7 +106,7 @@ def _decode(data: bytes) -> tuple[Picture, str]:
 
 @contextmanager
 def _catching_stderr() -> Iterator[int]:
-    caught, original = os.memfd_create("decoder output"), os.dup(2)
+    caught, original = open_memory_file("decoder output"), os.dup(2)
     os.dup2(caught, 2)
     try:
         yield caught

@@ -3,7 +3,6 @@
 Slots change hands by message, never by a flag in the memory: Jetson's ARM cores order writes weakly.
 """
 
-import ctypes
 import math
 import mmap
 import os
@@ -11,13 +10,13 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import TYPE_CHECKING
 
+from edgeguard.ipc.memory_file import open_memory_file
+
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
 _MAX_SLOTS = 1024
-_MFD_CLOEXEC = 1
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def slots_for(width: int, height: int, *, waiting: float, busy: int, limit_bytes: int) -> int:
@@ -36,18 +35,9 @@ class Ring:
 
     @classmethod
     def with_slots(cls, width: int, height: int, slots: int) -> "Ring":
-        # Some builds of Python, such as conda's, have no `os.memfd_create`.
-        if (fd := _libc.memfd_create(b"edgeguard-ring", _MFD_CLOEXEC)) < 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        ring = cls(fd, slots, width, height)
+        ring = cls(open_memory_file("edgeguard-ring"), slots, width, height)
         os.ftruncate(ring.fd, ring.size_bytes)
         return ring
-
-    @classmethod
-    def create(cls, width: int, height: int, *, waiting: float, busy: int, limit_bytes: int) -> "Ring":
-        return cls.with_slots(
-            width, height, slots_for(width, height, waiting=waiting, busy=busy, limit_bytes=limit_bytes)
-        )
 
     @property
     def size_bytes(self) -> int:

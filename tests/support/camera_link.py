@@ -19,7 +19,7 @@ class Bench:
         self._errors = []  # which the loop would only log
         self._loop.set_exception_handler(lambda _, context: self._errors.append(context))
         config = CameraConfig(**table)
-        self._ring = Ring.create(config.width, config.height, waiting=8, busy=4, limit_bytes=2**27)
+        self._ring = Ring.with_slots(config.width, config.height, 12)
         self._flow = FrameFlow(lambda _: None)
         self.link = CameraLink(
             "top", config, self._ring, self._flow, Timeline("top", 0.0, lambda _: None),

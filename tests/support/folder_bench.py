@@ -44,7 +44,7 @@ class FolderBench:
         self._loop.set_exception_handler(lambda _, context: self._errors.append(context))
         config = CameraConfig(**camera_table(folder, *SIZE, **{"settle": "200ms", **keys}))
         self._stamp = Stamp(RunIdentity("line1", None, "revision"), config)
-        self._ring = Ring.create(*SIZE, waiting=8, busy=4, limit_bytes=2**27)
+        self._ring = Ring.with_slots(*SIZE, 12)
         self.flow = FrameFlow(lambda ticket: self.journal.commit(self._stamp.run, ticket, self._publish))
         state_dir.mkdir(exist_ok=True)
 
