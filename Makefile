@@ -9,13 +9,14 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.demo
 	.venv/bin/edgeguard demo
 
-# Most tests wait on real processes, so two run side by side even on two cores.
+# Most tests wait on real processes, so three run side by side even on two cores.
 test: .venv/.dev
-	.venv/bin/pytest -n 2
+	.venv/bin/pytest -n 3
 
 # The tests that the quick suite repeats a few times, repeated hundreds of times.
 test-full: .venv/.dev
-	EDGEGUARD_FULL_SIZE=1 .venv/bin/pytest -s -k "any_moment_of_an_apply or no_event_is_lost or broker_frozen or recoveries_leak"
+	EDGEGUARD_FULL_SIZE=1 .venv/bin/pytest -s \
+		-k "any_moment_of_an_apply or no_event_is_lost or broker_frozen or recoveries_leak or one_result_through_kills or each_parser"
 
 # A failure names its seed. `python -m simulation --first SEED --seeds 1` then tells its story.
 simulate: .venv/.dev

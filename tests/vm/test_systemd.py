@@ -220,6 +220,7 @@ def test_after_a_power_cut_it_inspects_again_with_the_blind_spell_on_record(gues
 
 def test_the_root_helpers_and_a_watched_folder_work_from_inside_the_sandbox(guest):
     guest.run("systemd-run --quiet --unit nvargus-daemon sleep infinity; install -d -o edgeguard /srv/inbox")
+    guest.run("systemctl set-environment PYTHONUNBUFFERED=1")  # stdbuf does nothing for the stand-in.
     tables = tomlkit.parse(guest.run(f"cat {CONFIG}"))
     tables["telemetry"]["root_tegrastats"] = True
     tables["cameras"]["top"]["restart_argus"] = True
@@ -227,7 +228,8 @@ def test_the_root_helpers_and_a_watched_folder_work_from_inside_the_sandbox(gues
     guest.write(CONFIG, tomlkit.dumps(tables))
     guest.run(f"{INSTALL} --skip-check")
     healthy(guest, lambda status: "inbox" in status["cameras"])
-    until(guest, lambda: guest.attempt("pgrep -u root -f '[t]egrastats --interval 500'").stdout, "tegrastats")
+    find_helper = "pgrep -u root -f '[t]egrastats .*--interval 500$'"
+    until(guest, lambda: guest.attempt(find_helper).stdout, "tegrastats as root")
 
     draw = "import cv2, numpy; cv2.imwrite('/srv/inbox/a.png', numpy.full((90, 160), 99, 'uint8'))"
     guest.run(f'/opt/edgeguard/bin/python -c "{draw}"')
