@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from edgeguard.config.camera import CameraConfig
 from support.device import environment
 from support.fuzzing import LARGE, Parser, faults
 from support.waiting import FULL_SIZE
@@ -16,6 +17,13 @@ def test_each_parser_takes_or_refuses_any_input_in_linear_time():
     command = [sys.executable, "-m", "support.fuzzing", "10000" if FULL_SIZE else "150"]
     done = subprocess.run(command, capture_output=True, text=True, env=environment())
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_spaces_inside_a_source_take_linear_time():
+    def read(spaces):
+        CameraConfig(source=f"sim:a{spaces}b", width=64, height=48)
+
+    assert not list(faults("source", Parser(read, (ValueError,), [" "], (" ",)), 0))
 
 
 def test_the_fuzzer_finds_a_crash_and_quadratic_time():

@@ -175,7 +175,7 @@ class CameraConfig(ViewConfig):
     @classmethod
     def _known_source(cls, source: str, info: ValidationInfo) -> str:
         """Gives the kind in lower case, and a file's or folder's whole path."""
-        match = re.fullmatch(r"\s*(gst|sim|plugin|[a-z][a-z0-9+]*(?=://)):(.*?)\s*", source, re.I | re.S)
+        match = re.fullmatch(r"(gst|sim|plugin|[a-z][a-z0-9+]*(?=://)):(.*)", source.strip(), re.I | re.S)
         if match is None:
             if is_unexpanded(source, info):
                 return source

@@ -144,7 +144,7 @@ class Canvas:
         # Pillow keeps four bytes a pixel. Given those, it works on our buffer and makes no copy of its own.
         widened = self._scratch(frame)
         cv2.cvtColor(frame, cv2.COLOR_BGR2BGRA, widened)
-        picture = PIL.Image.frombuffer("RGBX", frame.shape[1::-1], widened, "raw", "RGBX", 0, 1)
+        picture = PIL.Image.frombuffer("RGBX", (frame.shape[1], frame.shape[0]), widened, "raw", "RGBX", 0, 1)
         filters = PIL.Image.Resampling
         method = filters.BICUBIC if self._recipe.resize == "bicubic" else filters.BILINEAR
         return np.asarray(picture.resize((width, height), method))

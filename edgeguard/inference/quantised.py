@@ -42,7 +42,8 @@ def possible_scores(graph: Graph, output: str) -> Array | None:
     scored = [branch for branch in branches if branch.before_sigmoid is not None] or branches
     if waiting or not all(branch.after or branch.before_sigmoid for branch in scored):
         return None
-    return np.unique(np.concatenate([_values(branch) for branch in scored]))
+    values: Array = np.unique(np.concatenate([_values(branch) for branch in scored]))
+    return values
 
 
 def _step_back(graph: Graph, node: Node | None, branch: _Branch) -> list[tuple[str, _Branch]]:

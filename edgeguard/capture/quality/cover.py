@@ -26,4 +26,5 @@ def hidden_cells(seen: Measures, usual_detail: Picture, levels: tuple[float, flo
     blank = (ratios < _BLANK_BELOW * clearest) & (usual_detail >= _LEAST_USUAL_DETAIL)
     odd = blank | (seen.cell_levels < darkest) | (seen.cell_levels > brightest)
     # A cover is in one piece, and the blank cells of a pattern are scattered.
-    return cv2.medianBlur(odd.view(np.uint8).reshape(GRID[::-1]), 3).ravel().view(np.bool_)
+    hidden: Picture = cv2.medianBlur(odd.view(np.uint8).reshape(GRID[::-1]), 3).ravel().view(np.bool_)
+    return hidden
