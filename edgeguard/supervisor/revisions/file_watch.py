@@ -22,8 +22,8 @@ class FileWatch:
         self._path, self._line = path, line
         self._seen: object = None
         self._read_s = 0.0
-        self._looking_since_s: float | None = None
-        self._is_reading = False
+        self._is_looking = False
+        self._asked_s: float | None = None
         self._watched: list[Path] = []
         self.edit: str | None = None  # a sentence, while there is an edit that is not in use
 
@@ -32,15 +32,12 @@ class FileWatch:
 
     async def look(self) -> None:
         line, running = self._line, self._line.revision
-        if self._looking_since_s is not None:
-            # Hashing a large model is slow, but asking for a file's size is not, unless its share is dead.
-            line.pool.files_hang = (
-                not self._is_reading and time.monotonic() - self._looking_since_s > _HANGS_AFTER_S
-            )
+        if self._is_looking:
+            await self._ask_if_files_hang(running)
             return
-        self._looking_since_s = time.monotonic()
+        self._is_looking = True
         found = await off_the_loop(lambda: self._compare(running))
-        self._looking_since_s, self._is_reading, line.pool.files_hang = None, False, False
+        self._is_looking = line.pool.files_hang = False
         if running is not line.revision:
             self._seen = None
         elif found is not None:
@@ -48,6 +45,16 @@ class FileWatch:
             stated = running.contents.model_sha256
             line.pool.overwritten = {stated[key] for key in stated if found[1].get(key) != stated[key]}
             self._hold_to_pins(running, found[1])
+
+    async def _ask_if_files_hang(self, running: Revision) -> None:
+        """Hashing a large model is slow, but asking for a file's size is not, unless its share is dead."""
+        if self._asked_s is not None:
+            self._line.pool.files_hang = time.monotonic() - self._asked_s > _HANGS_AFTER_S
+            return
+        paths = [*self._watched, *(model.path for model in running.config.models if model.path)]
+        self._asked_s = time.monotonic()
+        await off_the_loop(lambda: [_stamp(path) for path in paths])
+        self._asked_s, self._line.pool.files_hang = None, False
 
     def _compare(self, running: Revision) -> tuple[str | None, dict[str, str]] | None:
         """None if nothing has been touched."""
@@ -58,7 +65,6 @@ class FileWatch:
         self._watched = [*(layer.path for layer in running.file.layers), lock_path(self._path)]
         self._watched += [file for model in models for file in _files_of(model)]
         self._seen, self._read_s = [_stamp(path) for path in self._watched], time.monotonic()
-        self._is_reading = True
         try:
             on_disk = read_or_refuse(self._path)
         except UserError as error:
