@@ -17,6 +17,7 @@ from edgeguard.dashboard.inbound import Text
 from edgeguard.dashboard.translation import translator
 from edgeguard.reporting.messages import iso_utc
 from support.browser import Dashboard, chromium, fits_a_phone, opened, press, record_texts
+from support.waiting import wait_for
 
 COMMANDS = ["hold_model", "release_model", "maintenance", "line_running", "find_part", "picture"]
 
@@ -86,11 +87,14 @@ def stall_and_crash(page, device, broker):
     expect(page.locator(".coverage figcaption")).to_contain_text("not inspected")
     client.ask(device.home, "checkpoint")  # This stores the ledger up to now.
     broker.kill()
+    expect(page.get_by_role("alert")).to_contain_text("broker")
     device.close()
     device.start()
     device.wait_results(2, reason=None)
     broker.start()
-    expect(page.get_by_role("button", name="Start maintenance")).to_be_visible()
+    # The dashboard may be back before the device is. Until then, its file ends with "not heard".
+    line = f"{page.url.partition('#')[0]}api/device?name=line1"
+    wait_for(lambda: not page.request.get(line).json()["stale"], "the dashboard to hear the device")
 
 
 def download(page):
