@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections import deque
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -28,26 +29,27 @@ class Album:
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        found = sorted(
-            (path.stat().st_mtime, path.stat().st_size, str(path)) for path in folder.glob("*.jpg")
-        )
-        self._files = deque((path, size_bytes) for _, size_bytes, path in found)
+        with os.scandir(folder) as entries:
+            stats = ((entry.stat(), entry.name) for entry in entries if entry.name.endswith(".jpg"))
+            found = sorted((stat.st_mtime, stat.st_size, name) for stat, name in stats)
+        self._files = deque((name, size_bytes) for _, size_bytes, name in found)
         self._size_bytes = sum(size_bytes for _, size_bytes in self._files)
 
     def add(self, keep: KeepPicture, jpeg: bytes) -> None:
         if len(jpeg) > keep.folder_limit_bytes:
             raise OSError("it is larger than keep_pictures")
         while self._size_bytes + len(jpeg) > keep.folder_limit_bytes or len(self._files) >= _MAX_FILES:
-            path, size_bytes = self._files.popleft()
+            name, size_bytes = self._files.popleft()
             self._size_bytes -= size_bytes
-            Path(path).unlink(missing_ok=True)
-        keep.path.parent.mkdir(parents=True, exist_ok=True)
-        if shutil.disk_usage(keep.path.parent).free < len(jpeg) + _DISK_TO_SPARE_BYTES:
+            with suppress(FileNotFoundError):
+                os.unlink(os.path.join(keep.folder, name))
+        keep.folder.mkdir(parents=True, exist_ok=True)
+        if shutil.disk_usage(keep.folder).free < len(jpeg) + _DISK_TO_SPARE_BYTES:
             raise OSError("the disk is nearly full")
-        draft = keep.path.with_name(".draft")
+        draft = keep.folder / ".draft"
         draft.write_bytes(jpeg)
-        draft.replace(keep.path)
-        self._files.append((str(keep.path), len(jpeg)))
+        os.replace(draft, os.path.join(keep.folder, keep.name))
+        self._files.append((keep.name, len(jpeg)))
         self._size_bytes += len(jpeg)
 
 
@@ -59,9 +61,9 @@ def _encode(order: EncodePicture) -> Encoded:
     picture, is_lost = _mapped(order.ring, writable=False)[order.slot], False
     if order.keep is not None:
         try:
-            _album_in(order.keep.path.parent).add(order.keep, kept_pictures.encode(picture, order.heat))
+            _album_in(order.keep.folder).add(order.keep, kept_pictures.encode(picture, order.heat))
         except OSError as error:
-            print(f"{order.keep.path} was not kept: {error.strerror or error}")
+            print(f"{order.keep.folder}/{order.keep.name} was not kept: {error.strerror or error}")
             is_lost = True
     return Encoded(_small_jpeg(with_heat(picture, order.heat)) if order.as_snapshot else None, is_lost)
 

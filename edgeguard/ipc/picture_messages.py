@@ -8,7 +8,8 @@ from edgeguard.modelspec import HeatMap
 
 
 class KeepPicture(NamedTuple):
-    path: Path
+    folder: Path
+    name: str
     folder_limit_bytes: int
 
 

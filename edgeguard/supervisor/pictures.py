@@ -55,7 +55,7 @@ class Pictures:
         self._slots: Counter[str] = Counter()
         # A part's verdict decides whether its pictures are kept, so its frames wait here for it.
         self._waiting: dict[_Key, _Borrowed] = {}
-        self._part_files: dict[_Key, str] = {}
+        self._kept_as: dict[_Key, Literal["pass", "fail"]] = {}
         self.dropped = 0
 
     async def snapshot(self, camera: str) -> dict[str, Any]:
@@ -108,7 +108,7 @@ class Pictures:
         wanted = None if wanted is None or wanted.done() else wanted
         keep = None
         if limit_bytes is not None and inspection.verdict.result == "detected":
-            keep = KeepPicture(self.config.state_dir / FOLDER / _file_name(ticket), limit_bytes)
+            keep = KeepPicture(self.config.state_dir / FOLDER, _file_name(ticket), limit_bytes)
         is_for_parts = self._keeps_parts_of(camera)
         if wanted is None and keep is None and not is_for_parts:
             return
@@ -129,7 +129,8 @@ class Pictures:
         key = (frame.camera, frame.seq)
         if key in self._waiting:
             self._decide(key, kind)
-        return self._part_files.get(key)
+        kept_as = self._kept_as.get(key)
+        return kept_as and f"{PARTS_FOLDER}/{kept_as}/{_file_name(frame)}"
 
     def is_in_no_part(self, frame: FrameRecord) -> None:
         """The newest such frame of each camera stays, as a trigger may still claim it."""
@@ -188,11 +189,11 @@ class Pictures:
         frame, station = self._waiting.pop(key), self.config.station
         limits = station and station.keep_pictures
         if limit_bytes := limits and (limits.pass_bytes if kind == "pass" else limits.fail_bytes):
-            file = f"{PARTS_FOLDER}/{kind}/{_file_name(frame.ticket)}"
-            if self._encode(frame, KeepPicture(self.config.state_dir / file, limit_bytes), None):
-                self._part_files[key] = file
-                if len(self._part_files) > _REMEMBERED_FILES:
-                    del self._part_files[next(iter(self._part_files))]
+            folder = self.config.state_dir / PARTS_FOLDER / kind
+            if self._encode(frame, KeepPicture(folder, _file_name(frame.ticket), limit_bytes), None):
+                self._kept_as[key] = kind
+                if len(self._kept_as) > _REMEMBERED_FILES:
+                    del self._kept_as[next(iter(self._kept_as))]
         self._let_go(frame)
 
     def _encode(

@@ -3,7 +3,6 @@
 import os
 import time
 from collections import Counter
-from pathlib import Path
 from typing import NamedTuple
 
 from edgeguard.readings import Reading
@@ -33,7 +32,7 @@ def scan() -> Scan:
     """One raw read a process: psutil.process_iter costs several times as much."""
     at_s = time.clock_gettime(time.CLOCK_BOOTTIME)
     processes = {}
-    for pid in filter(str.isdigit, (entry.name for entry in Path("/proc").iterdir())):
+    for pid in filter(str.isdigit, os.listdir("/proc")):
         try:
             descriptor = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
             try:

@@ -39,7 +39,7 @@ class FileEvents:
         self.fd: int = _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         self._prefixes: dict[int, str] = {}
 
-    def watch(self, folder: Path, prefix: str) -> bool:
+    def watch(self, folder: str, prefix: str) -> bool:
         """The names in this folder's events will begin with `prefix`."""
         number: int = _libc.inotify_add_watch(self.fd, os.fsencode(folder), _WANTED)
         if number >= 0:

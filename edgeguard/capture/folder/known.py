@@ -40,6 +40,9 @@ class KnownImages:
     def name_of(self, image: ImageFile) -> str:
         return image.path.removeprefix(self._prefix)
 
+    def path_of(self, name: str) -> str:
+        return self._prefix + name
+
     def get(self, name: str) -> ImageRecord | None:
         return self.present.get(name) or self._absent.get(name)
 
@@ -67,7 +70,7 @@ class KnownImages:
 
     def inspect(self, name: str, record: ImageRecord) -> ImageFile:
         """The journal stores this record together with the result, so there is no note."""
-        self._notes.records.pop(self._prefix + name, None)
+        self._notes.records.pop(self.path_of(name), None)
         self._put(name, record)
         self._unrecorded.add(image := self._file(name, record))
         return image
@@ -81,7 +84,7 @@ class KnownImages:
     def note(self, name: str, record: ImageRecord) -> None:
         self._put(name, record)
         if self.is_recorded(name):
-            self._notes.records[self._prefix + name] = record
+            self._notes.records[self.path_of(name)] = record
 
     def left(self, name: str, state: ImageState = "gone") -> None:
         if (record := self.present.get(name)) is not None:
@@ -109,7 +112,7 @@ class KnownImages:
         return None if notes == self._notes else notes
 
     def _file(self, name: str, record: ImageRecord) -> ImageFile:
-        return ImageFile(self._prefix + name, record)
+        return ImageFile(self.path_of(name), record)
 
     def _put(self, name: str, record: ImageRecord) -> None:
         if (old := self.present.pop(name, None) or self._absent.pop(name, None)) is not None:
@@ -122,7 +125,7 @@ class KnownImages:
 
     def _forget(self, name: str, record: ImageRecord) -> None:
         self._unindex(name, record)
-        self._notes.records[self._prefix + name] = None
+        self._notes.records[self.path_of(name)] = None
 
     def _unindex(self, name: str, record: ImageRecord) -> None:
         if self._name_by_inode.get(record.inode) == name:

@@ -6,7 +6,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from edgeguard.capture.folder import kernel
 from edgeguard.capture.folder.finishing import Arrival, Arrivals, Sign
@@ -43,7 +42,7 @@ class Lookout:
     ) -> None:
         self.arrivals, self.events = Arrivals(), kernel.FileEvents()
         self._known, self._notices, self._on_known = known, notices, on_known
-        self._folder, self._subfolders, self._settle_s = Path(known.folder), subfolders, settle_s
+        self._subfolders, self._settle_s = subfolders, settle_s
         self._events_tell_all = is_local
         self._scans: deque[Generator[None, None, None]] = deque([self._scan_everything()])
         self.next_scan_s = math.inf
@@ -138,10 +137,10 @@ class Lookout:
             yield
             busy_s -= time.monotonic()
         for name in unseen:
-            if not os.path.lexists(self._folder / name):
+            if not os.path.lexists(self._known.path_of(name)):
                 self._known.left(name)
         for name in list(self._notices.named.values()):
-            if not os.path.lexists(self._folder / name):
+            if not os.path.lexists(self._known.path_of(name)):
                 self._notices.file_is_in_order(name)
         now_s, every_s = (
             time.monotonic(),
@@ -207,9 +206,9 @@ class Lookout:
             prefix = unlisted.pop()
             is_inspected = self._subfolders or not prefix
             # The watch comes first, so that no file can slip in between it and the listing.
-            is_watched = self.events.watch(self._folder / prefix, prefix)
+            is_watched = self.events.watch(self._known.path_of(prefix), prefix)
             try:
-                with os.scandir(self._folder / prefix) as entries:
+                with os.scandir(self._known.path_of(prefix)) as entries:
                     if is_inspected and not is_watched and self._events_tell_all:
                         self._events_tell_all = False
                         self._scan_soon()

@@ -18,17 +18,17 @@ _FILES_AT_A_TIME = 16
 class Tidier:
     def __init__(self, order: FolderOrder, known: KnownImages, notices: Notices) -> None:
         self._after, self._known, self._notices = order.after, known, notices
-        self._folder = Path(known.folder)
+        folder = Path(known.folder)
         self._cause: FolderCause = "cannot_move" if order.after == "move" else "cannot_delete"
         self._due: deque[str] = deque()
         self._failed: deque[str] = deque()
         self._listed: set[str] = set()
         self._retry_at_s = 0.0
-        self._target = (self._folder / order.move_to).resolve()
-        if order.after == "move" and self._target == self._folder:
+        self._target = (folder / order.move_to).resolve()
+        if order.after == "move" and self._target == folder:
             raise OSError("move_to is the watched folder itself")
-        if order.after == "move" and self._target.is_relative_to(self._folder):
-            done = {*known.facts.done_folders, os.fspath(self._target.relative_to(self._folder))}
+        if order.after == "move" and self._target.is_relative_to(folder):
+            done = {*known.facts.done_folders, os.fspath(self._target.relative_to(folder))}
             known.learn(known.facts._replace(done_folders=tuple(sorted(done))))
 
     @property
@@ -55,44 +55,45 @@ class Tidier:
             self._notices.end(self._cause)
 
     def _remove(self, name: str) -> None:
-        path, record = self._folder / name, self._known.present.get(name)
+        path, record = self._known.path_of(name), self._known.present.get(name)
         if record is None or record.state != "present" or not self._known.is_recorded(name):
             return
         try:
-            stat = path.stat()
+            stat = os.stat(path)
         except FileNotFoundError:
             return
         if (stat.st_size, stat.st_mtime_ns) != (record.size_bytes, record.modified_ns):
             return  # Another picture has been written over it, and needs a result first.
         if self._after == "move":
-            _move(path, self._target / name)
+            _move(path, os.path.join(self._target, name))
         else:
-            path.unlink()
+            os.unlink(path)
         self._known.left(name, "removed")
 
 
-def _move(path: Path, wanted: Path) -> None:
+def _move(path: str, wanted: str) -> None:
     """It replaces no file: a second `a.jpg` becomes `a-2.jpg`."""
-    wanted.parent.mkdir(parents=True, exist_ok=True)
-    numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in _numbers(path))
+    os.makedirs(folder := os.path.dirname(wanted), exist_ok=True)
+    stem, suffix = os.path.splitext(wanted)
+    numbered = (f"{stem}-{number}{suffix}" for number in _numbers(path))
     target = next(each for each in itertools.chain([wanted], numbered) if not os.path.lexists(each))
     try:
-        path.rename(target)
+        os.rename(path, target)
     except OSError as error:
-        if error.errno != errno.EXDEV or not os.access(path.parent, os.W_OK):
+        if error.errno != errno.EXDEV or not os.access(os.path.dirname(path), os.W_OK):
             raise
         # On another disk, the copy must be whole and durable before the original goes.
-        shutil.copy2(path, draft := target.with_name(".edgeguard-moving"))
-        with draft.open("rb") as file:
+        shutil.copy2(path, draft := os.path.join(folder, ".edgeguard-moving"))
+        with open(draft, "rb") as file:
             os.fsync(file.fileno())
-        draft.rename(target)
+        os.rename(draft, target)
         try:
-            path.unlink()
+            os.unlink(path)
         except OSError:
-            target.unlink()  # Otherwise each new try would add a copy.
+            os.unlink(target)  # Otherwise each new try would add a copy.
             raise
 
 
-def _numbers(path: Path) -> "itertools.chain[int]":
+def _numbers(path: str) -> "itertools.chain[int]":
     """A camera may use one name for every part, so after a few tries the file's time is used."""
-    return itertools.chain(range(2, 10), itertools.count(path.stat().st_mtime_ns // 1_000_000))
+    return itertools.chain(range(2, 10), itertools.count(os.stat(path).st_mtime_ns // 1_000_000))

@@ -151,7 +151,7 @@ class WatchedFolder(Camera):
         name, arrivals = arrival.name, self._lookout.arrivals
         try:
             # Without O_NONBLOCK, opening a named pipe would wait for ever.
-            with os.fdopen(os.open(self._folder / name, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            with os.fdopen(os.open(self._known.path_of(name), os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
                 is_regular = modes.S_ISREG(os.fstat(file.fileno()).st_mode)
                 outcome = self._read_if_finished(arrival, file) if is_regular else None
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
@@ -228,7 +228,7 @@ class WatchedFolder(Camera):
         if former is None or former == name:
             return None
         try:
-            return None if (self._folder / former).stat().st_ino == record.inode else former
+            return None if os.stat(self._known.path_of(former)).st_ino == record.inode else former
         except (FileNotFoundError, NotADirectoryError):
             return former
 
@@ -243,7 +243,7 @@ class WatchedFolder(Camera):
 
     def _decode(self, name: str, data: bytes) -> tuple[Picture | None, str]:
         """The picture, or why there is none."""
-        if (path := os.fspath(self._folder / name)) in self._order.crashing_paths:
+        if (path := self._known.path_of(name)) in self._order.crashing_paths:
             return None, "it crashes the decoder"
         self._parent.send(messages.DecodingImage(path))
         try:
