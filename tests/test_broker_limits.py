@@ -124,6 +124,25 @@ def test_the_service_and_the_doctor_name_what_a_broker_lacks(tmp_path, settings,
                 assert [each.level for each in check_broker(config)] == ["ok"]
 
 
+def test_the_ledgers_place_is_not_written_for_each_page_but_outlasts_a_clean_stop(tmp_path, broker):
+    def stored_place():
+        with reading(tmp_path) as database:
+            return records.read_document(database, records.LEDGER_DOCUMENT)["sent"]
+
+    heard = broker.listen()
+    with running(tmp_path, broker.url) as side:
+        side.store.write(records.start_run("run", 0))
+        for minute in range(1, 5):
+            side.store.write(
+                records.add_span("run", Span("top", 60 * minute, 60 * minute + 60, {"heavy": 1}))
+            )
+            side.until(lambda minute=minute: heard.messages("ledger", through=minute))
+        assert stored_place() == 1
+        side.close(5)
+    assert stored_place() == 4
+    assert [span["position"] for page in heard.messages("ledger") for span in page["spans"]] == [1, 2, 3, 4]
+
+
 def test_a_copy_of_the_ledger_gives_the_same_coverage_through_outages_and_crashes(tmp_path, broker):
     chance, now_s = random.Random(3), time.time() - 86_400
 

@@ -180,6 +180,7 @@ class Broker:
                 break
             time.sleep(0.01)
             self._send_waiting()
+        self._ledger.save_place()
         if self._sender.link is not None and self._sender.is_delivered("status"):
             self._sender.link.hang_up()
 

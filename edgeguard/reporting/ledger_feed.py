@@ -21,6 +21,8 @@ _PAGE_RUNS = 12
 _READ_AGAIN_AFTER_S = 10.0
 # A broker that hangs up on this topic must not cost the other topics their connection every minute.
 _REST_AFTER_REFUSAL_S = 24 * 3600.0
+# Saving it after each page would double what a healthy line writes. After a crash, a few pages come again.
+_SAVE_PLACE_EVERY_S = 1800.0
 _SAVE_PLACE = f"""UPDATE documents SET json = ? WHERE name = '{records.LEDGER_DOCUMENT}' AND instr(json, ?)"""
 
 
@@ -34,6 +36,8 @@ class LedgerFeed:
         self._read: LedgerPage | None = None  # The store's thread puts it here.
         self._busy_until_s = 0.0
         self._is_sending = False
+        self._sent: tuple[str, int] | None = None  # The ledger's id, and the position.
+        self._save_at_s = 0.0
         self.is_due = True
 
     def is_finished(self, now_s: float) -> bool:
@@ -62,20 +66,27 @@ class LedgerFeed:
             self._store.when_written(lambda: self._read_page(request))
         return None
 
+    def save_place(self) -> None:
+        if self._sent is not None:
+            self._save_at_s = time.monotonic() + _SAVE_PLACE_EVERY_S
+            self._store.write((_SAVE_PLACE, (json.dumps(_place(*self._sent)), self._sent[0])))
+
     def _done(self, page: LedgerPage, is_delivered: bool) -> None:
         self._is_sending = False
         self._busy_until_s = 0.0 if is_delivered else time.monotonic() + _REST_AFTER_REFUSAL_S
         self.is_due = self.is_due or page.through < page.newest
         if is_delivered and page.through != page.after:
-            self._store.write(
-                (_SAVE_PLACE, (json.dumps(_place(page.ledger_id, page.through)), page.ledger_id))
-            )
+            self._sent = page.ledger_id, page.through
+            if time.monotonic() >= self._save_at_s:
+                self.save_place()
 
     def _read_page(self, request: LedgerRequest | None) -> None:
         """In the store's thread."""
         if (database := self._store.database) is not None:
             with suppress(sqlite3.Error, ValueError):  # The writer reports a database that fails.
-                self._read = read_page(database, self._device, request)
+                stored = _stored_place(database)
+                place = self._sent if self._sent and self._sent[0] == stored[0] else stored
+                self._read = _page_after(database, self._device, place, request)
                 self._wake()
 
 
@@ -96,8 +107,10 @@ def _stored_place(database: sqlite3.Connection) -> tuple[str, int]:
     return ledger_id, sent
 
 
-def read_page(database: sqlite3.Connection, device: str, request: LedgerRequest | None) -> LedgerPage:
-    ledger_id, after = _stored_place(database)
+def _page_after(
+    database: sqlite3.Connection, device: str, place: tuple[str, int], request: LedgerRequest | None
+) -> LedgerPage:
+    ledger_id, after = place
     (newest,) = database.execute("SELECT coalesce(max(position), 0) FROM spans").fetchone()
     since_s, first = None, after + 1
     if request is not None and request.after is not None and request.after < after:
