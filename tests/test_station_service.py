@@ -68,6 +68,7 @@ def test_mbpoll_does_the_whole_handshake(device):
 
     assert plc.write(102, 9)
     plc.wait(1, lambda ready: ready == 0)
+    assert "asks for product 9, but there is none" in device.wait_status(reason="changeover")["message"]
     assert plc.inspect(8)[5] == 3
     assert plc.write(102, 2)
     assert not device.command("select_product", product="a")["ok"]

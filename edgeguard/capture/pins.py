@@ -23,7 +23,7 @@ class Difference(NamedTuple):
 
     def __str__(self) -> str:
         actual = "automatic or absent" if self.actual is None else self.actual
-        return f"{self.name} is {actual} but is pinned to {self.expected}"
+        return f"{self.name} is {actual}, but should be {self.expected}"
 
 
 def tidy(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -27,8 +27,8 @@ _MAX_LINE_CHARACTERS = 200
 # These numbers mean nothing to a reader, so a diff shows only that they have changed.
 _TEST_ANSWER = re.compile(r"(?m)^test_answer = \[[-+\w\s.,\[\]]*?\]\s*\]$")
 
-# A camera's `picture` table, with all the tables below it.
-_REFERENCE = re.compile(r"(?m)^\[(.*cameras\..+\.picture)\]\n(?:(?:\[+\1\..*|[^\[\n].*|)\n)*")
+# A camera's `picture` table, with all the tables below it. A long line would take quadratic time.
+_REFERENCE = re.compile(r"(?m)^\[(?=.{,500}\n)(.*cameras\..+\.picture)\]\n(?:(?:\[+\1\..*|[^\[\n].*|)\n)*")
 
 
 def _shortened(lock: str) -> str:

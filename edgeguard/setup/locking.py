@@ -59,7 +59,7 @@ def _lock_models(
         ready = findings.ready[model.name]
         runtime |= ready.info.versions
         if ready.info.fallback:
-            referencer.notes.append(f"{model.name} is pinned to {ready.info.provider}: {ready.info.fallback}")
+            referencer.notes.append(f"{model.name} is locked to {ready.info.provider}: {ready.info.fallback}")
         models[model.name] = LockedModel(
             sha256=product.weights_sha256(model.name),
             input_size=ready.info.input_size,

@@ -39,6 +39,8 @@ class Line:
         self.rings: list[Ring] = []
         # When the first worker took over.
         self.opened_s: float | None = None
+        # Why a changeover cannot end.
+        self.product_trouble: str | None = None
 
     @property
     def alarms(self) -> list[Report]:

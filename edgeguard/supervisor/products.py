@@ -69,8 +69,9 @@ class Products:
             return False
         from_, began_s = (old.from_, old.began_s) if old else (line.run.product, line.host.now_s())
         self._changeover, self.alarms = _Changeover(name, from_, who, began_s), []
-        if name is None:
-            self._raise(say("products.unknown_number", number=self._wish), number=self._wish)
+        line.product_trouble = say("products.unknown_number", number=self._wish) if name is None else None
+        if line.product_trouble is not None:
+            self._raise(line.product_trouble, number=self._wish)
         line.accounts.outputs.changed()
         self._switch_after_open_parts(self._changeover)
         return True

@@ -41,9 +41,8 @@ class _LookCheck:
         if is_new := self._counted is None or differs(seen, self._counted):
             self._counted = seen
         hidden = hidden_cells(seen, self._usual_detail, self.look.cell_levels)
-        was_hidden, self.hidden_share = self.hidden_share, int(np.count_nonzero(hidden)) / CELLS
-        if self.hidden_share or was_hidden:  # Most frames hide nothing, and so change nothing.
-            self._cover.add(hidden, now_s, is_new=is_new)
+        self.hidden_share = int(np.count_nonzero(hidden)) / CELLS
+        self._cover.add(hidden, now_s, is_new=is_new)
         at_once = {"hidden"} if self.hidden_share > self.look.hidden_limit else set()
         lasting = {"hidden": self._cover.since_s} if self._cover.has_failed else {}
         for window in self.windows:

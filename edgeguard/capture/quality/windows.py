@@ -78,6 +78,8 @@ class CoverWindow:
         self.since_s = 0.0
 
     def add(self, hidden: Picture, now_s: float, *, is_new: bool) -> None:
+        if not (np.count_nonzero(hidden) or np.count_nonzero(self._runs)):  # Most frames change nothing.
+            return
         self._began_s[self._runs == 0] = now_s
         self._runs = np.minimum(self._runs + is_new, _HIDDEN_FRAMES) * (hidden & self._telling)
         lasting = self._runs == _HIDDEN_FRAMES

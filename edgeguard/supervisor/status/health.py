@@ -76,7 +76,7 @@ def is_ready(line: Line, camera_name: str) -> bool:
 def _worker_trouble(line: Line, pipeline: Pipeline) -> Condition | None:
     active, failure = pipeline.active, pipeline.last_failure
     if line.cameras.is_changing_product and (active or not failure):
-        return Condition("starting", "changeover", say("status.changeover"))
+        return Condition("starting", "changeover", line.product_trouble or say("status.changeover"))
     if active is None and (line.opened_s is None or not (failure or pipeline.has_had_worker or line.retired)):
         return Condition("starting", "loading", say("status.loading"))
     if active is None or pipeline.playbook.is_barred(active.rung):
