@@ -116,6 +116,16 @@ def test_an_empty_belt_in_the_reference_is_sound_and_does_not_blunt_the_checks()
     assert causes(judge, wafers(1, Optics(haze=0.7))) == ["low_contrast"]
 
 
+def test_one_odd_live_picture_does_not_become_normal():
+    judge = PictureJudge(reference := reference_of([belt(0), *wafers(29)]))
+    assert reference.pictures == 29 and all(causes(judge, map(belt, range(1, 6))))
+
+
+def test_one_odd_sample_is_allowed_but_does_not_stand_for_the_parts():
+    greys = [thumbnail(each, WHOLE) for each in (*wafers(1), *map(belt, range(20)))]
+    assert [look.pictures for look in learn(greys, SIZE, WHOLE, "samples").looks] == [20, 1]
+
+
 def test_only_the_region_is_checked():
     region = (320, 0, 640, 360)
     judge = PictureJudge(reference_of(wafers(20), region))
@@ -170,7 +180,7 @@ def test_limits_lie_inside_what_the_model_stands_but_never_among_sound_pictures(
     assert all(each.edge < each.window for each in limits_of(tightest.looks[0], tightest.model_limits))
     assert not any(causes(PictureJudge(tightest), wafers(20, Optics(light=0.85))))
     [note] = unprotected(tightest, tolerances)
-    assert note.startswith("delicate misses known defects under so little loss of light")
+    assert note.startswith("delicate misses known defects after only slight loss of light")
 
 
 def test_events_name_the_first_frame_in_doubt_keep_pictures_and_do_not_flood(tmp_path):

@@ -66,9 +66,14 @@ class Referencer:
         return reference
 
     def _learn(
-        self, who: str, camera: CameraConfig, samples: list[Sample], live: Callable[[], list[Picture]] | None
+        self,
+        who: str,
+        camera: CameraConfig,
+        samples: list[Sample],
+        live: Callable[[], list[Picture] | None] | None,
     ) -> Reference | None:
         size, region = (camera.width, camera.height), sound_pictures.region_of(camera)
+        greys: list[Picture] | None
         if good := [sample.path for sample in samples if sample.is_good]:
             greys, source = sound_pictures.from_files(camera, good), "good samples"
         elif live is None:
@@ -76,7 +81,13 @@ class Referencer:
                 f"{who} gets no new picture reference: give it samples, or pin while that product runs"
             )
             return None
-        elif len(greys := live()) < sound_pictures.FEWEST_LIVE_PICTURES:
+        elif (greys := live()) is None:
+            self.notes.append(
+                f"{who} gets no new picture reference, since the service still uses the earlier region: "
+                "run `edgeguard apply`, and pin again"
+            )
+            return None
+        elif len(greys) < sound_pictures.FEWEST_LIVE_PICTURES:
             self.notes.append(
                 f"{who} gets no new picture reference, since too few pictures came ({len(greys)}): "
                 "give it samples, or pass parts while `pin --new-reference --watch 2m` runs"
@@ -89,6 +100,11 @@ class Referencer:
             self.notes.append(f"{who} gets no new picture reference, since its {source} are black")
             return None
         self.notes.append(f"{who} has a new picture reference, from {reference.pictures} {source}")
+        if left_out := len(greys) - reference.pictures:
+            self.notes.append(
+                f"{who}: {left_out} of the {source} were black or unlike the rest, and were left out. "
+                "If they are normal, run `pin --new-reference --watch 2m`"
+            )
         first = measure(greys[0])
         if not good and not any(differs(first, measure(grey)) for grey in greys):
             self.notes.append(
@@ -99,7 +115,7 @@ class Referencer:
             self.notes.append(f"{who}: so few pictures may not show how good parts vary; use about 50")
         return reference
 
-    def _live(self, name: str, camera: CameraConfig, *, is_held: bool) -> list[Picture]:
+    def _live(self, name: str, camera: CameraConfig, *, is_held: bool) -> list[Picture] | None:
         is_folder = camera.source.startswith("/") and Path(camera.source).is_dir()
         if is_held and self.collect and not (is_folder and self.watch_s is None):
             return sound_pictures.from_service(partial(self.collect, name), camera, self.watch_s)
@@ -131,6 +147,6 @@ def unprotected(reference: Reference, tolerances: Mapping[str, Tolerance]) -> It
                 is_caught[fault] = is_caught.get(fault, False) or is_beyond
         if faults := [fault for fault in is_caught if not is_caught[fault]]:
             yield (
-                f"{model} misses known defects under so little {' or '.join(faults)} that a limit for it "
+                f"{model} misses known defects after only slight {' or '.join(faults)}. A limit that strict "
                 "would refuse good pictures. Train it on more varied pictures, or use a better model"
             )

@@ -67,7 +67,9 @@ def from_camera(name: str, camera: CameraConfig, watch_s: float | None) -> list[
         return _enough(arrivals(child), camera, watch_s)
 
 
-def from_service(collect: Collect, camera: CameraConfig, watch_s: float | None) -> list[Picture]:
+def from_service(collect: Collect, camera: CameraConfig, watch_s: float | None) -> list[Picture] | None:
+    """None if the service uses another region."""
+
     def arrivals() -> Iterator[Thumbnail | None]:
         while True:
             time.sleep(_POLL_S)
@@ -75,7 +77,7 @@ def from_service(collect: Collect, camera: CameraConfig, watch_s: float | None) 
             yield None
 
     is_same_region = tuple(collect(watch_s or _USUAL_WATCH_S).get("region", ())) == region_of(camera)
-    return _enough(arrivals(), camera, watch_s) if is_same_region else []
+    return _enough(arrivals(), camera, watch_s) if is_same_region else None
 
 
 def _enough(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from typing import Literal
 
 import cv2
@@ -20,10 +20,12 @@ from edgeguard.modelspec import Region
 _MOST_LOOKS = 3
 # Pictures form two looks where none lies in a gap this wide, as the logarithm of their texture.
 _LOOK_GAP = 0.9
+# A smaller group may be an accident, such as a hand in front of the lens.
+_FEWEST_IN_A_LOOK = 5
 _HIDDEN_MARGIN = 0.1
 _BLACK_LEVEL = 13
-_TRIAL_FRAMES = 20
-_TRIAL_FAULTS: dict[Cause, Callable[[Picture], Picture]] = {
+_SELF_TEST_FRAMES = 20
+_SELF_TEST_FAULTS: dict[Cause, Callable[[Picture], Picture]] = {
     "blurred": lambda grey: spoiling.blur(grey, 0.006),
     "dark": lambda grey: spoiling.light(grey, 0.25),
     "overexposed": lambda grey: spoiling.light(grey, 3),
@@ -35,11 +37,15 @@ _TRIAL_FAULTS: dict[Cause, Callable[[Picture], Picture]] = {
 def learn(
     greys: Sequence[Picture], size: tuple[int, int], region: Region, made_from: Literal["samples", "live"]
 ) -> Reference | None:
-    """From thumbnails. Black ones are left out, and None means that no others were left."""
+    """From thumbnails. Black ones and odd live ones are left out. None means that no others were left."""
     shown = [(grey, seen) for grey in greys if (seen := measure(grey)).figures["highlights"] > _BLACK_LEVEL]
     if not shown:
         return None
     groups = _groups([math.log(seen.figures["texture"]) for _, seen in shown])
+    fewest = min(_FEWEST_IN_A_LOOK, max(map(len, groups)))
+    rare = [group for group in groups if len(group) < fewest]
+    # Samples are known to be good, so rare ones stay. They come last, as the first look is that of parts.
+    groups = [group for group in groups if group not in rare] + (rare if made_from == "samples" else [])
     main = [shown[place][0] for place in groups[0]]
     typical = sorted(main, key=lambda grey: float(grey.mean()))[len(main) // 2]
     reference = Reference(
@@ -48,9 +54,9 @@ def learn(
         region,
         tuple(_look([shown[place][1] for place in group]) for group in groups),
         pack(cv2.imencode(".jpg", typical, [cv2.IMWRITE_JPEG_QUALITY, 50])[1].tobytes()),
-        learn_background([grey for grey, _ in shown]),
+        learn_background([shown[place][0] for place in sorted(chain(*groups))]),
     )
-    return _with_trial(reference, main)
+    return _with_self_test(reference, main)
 
 
 def _groups(textures: list[float]) -> list[list[int]]:
@@ -84,17 +90,17 @@ def _spread(values: Sequence[float]) -> Spread:
     return Spread(*(float(f"{each:.4g}") for each in figures))
 
 
-def _with_trial(reference: Reference, greys: Sequence[Picture]) -> Reference:
+def _with_self_test(reference: Reference, greys: Sequence[Picture]) -> Reference:
     """Spoil the reference's own pictures, and see whether the checks notice."""
     unchecked: list[Cause] = []
     window_only: list[Cause] = []
-    spread_out = greys[:: max(1, len(greys) // _TRIAL_FRAMES)]
-    for cause, spoil in _TRIAL_FAULTS.items():
+    spread_out = greys[:: max(1, len(greys) // _SELF_TEST_FRAMES)]
+    for cause, spoil in _SELF_TEST_FAULTS.items():
         judge = PictureJudge(reference)
-        pictures = islice(cycle(spread_out), _TRIAL_FRAMES)
+        pictures = islice(cycle(spread_out), _SELF_TEST_FRAMES)
         faults = [judge.judge(spoil(grey), number) for number, grey in enumerate(pictures)]
         if judge.standing is None or judge.standing.found_by == "trend":
             unchecked.append(cause)
-        elif sum(each is not None and each.found_by == "frame" for each in faults) < 0.9 * _TRIAL_FRAMES:
+        elif sum(each is not None and each.found_by == "frame" for each in faults) < 0.9 * _SELF_TEST_FRAMES:
             window_only.append(cause)
     return replace(reference, unchecked=tuple(unchecked), window_only=tuple(window_only))
