@@ -83,7 +83,9 @@ def test_a_classifier_passes_only_a_good_label_that_it_is_sure_of(load, shares, 
     detector = load(output, labels=("ok", "chip", "crack"), good_labels=("ok",), score_threshold=0.38)
     found = detect(detector, FRAME)
     assert found.score == pytest.approx(max(shares)) and not found.located
-    assert [(*row[:4], row[5]) for row in found.rows] == ([(0, 0, 128, 96, failed_as)] if failed_as else [])
+    assert [(*row[:4], row[5]) for row in found.rows[:1]] == (
+        [(0, 0, 128, 96, failed_as)] if failed_as else []
+    )
     lenient = CameraConfig(source="sim:wafer", width=128, height=96, rules={"crack": {"allow": 1}})
     is_sure = failed_as != 1 and max(shares) > 0.38
     assert judge(found, detector.info.labels, lenient).result == ("clear" if is_sure else "detected")
@@ -102,6 +104,35 @@ def test_good_labels_that_cannot_work(load, outputs, good, words):
     with pytest.raises(ModelError, match=words) as refusal:
         load(outputs, labels=("ok", "chip"), good_labels=good)
     assert refusal.value.key == "good_labels"
+
+
+def test_a_rule_that_excuses_one_bad_label_does_not_hide_the_next(load):
+    detector = load(np.array([0.01, 0.5, 0.49]), labels=("ok", "chip", "crack"), good_labels=("ok",))
+    lenient = CameraConfig(source="sim:wafer", width=128, height=96, rules={"chip": {"min_score": 0.8}})
+    assert judge(detect(detector, FRAME), detector.info.labels, lenient).labels == ("crack",)
+    assert detect(
+        load(np.array([0.34, 0.33, 0.33]), labels=("ok", "a", "b"), good_labels=("ok",)), FRAME
+    ).rows
+
+
+def test_with_a_sigmoid_a_sure_defect_fails_beside_a_surer_good_label(path, load):
+    nodes = [
+        node("ReduceMax", ["images"], ["peak"], axes=[2, 3], keepdims=0),
+        node("Sigmoid", ["peak"], ["scores"]),
+    ]
+    save(path, nodes, [tensor("images", np.float32, SMALL)], [tensor("scores", np.float32, (1, 3))], {})
+    detector, frame = load(good_labels=("0",)), np.full((90, 90, 3), (0, 0, 255), np.uint8)
+    assert not detect(detector, frame).rows
+    frame[..., 1] = 200
+    assert [row[5] for row in detect(detector, frame).rows] == [1]
+
+
+def test_a_score_in_rfdetrs_spare_column_is_still_a_finding(load):
+    logits = np.full((50, 3), -6.0)
+    logits[7, 2] = 6
+    detector = load({"dets": np.full((50, 4), 0.5), "labels": logits}, labels=("chip", "crack"))
+    camera = CameraConfig(source="sim:wafer", width=128, height=96)
+    assert judge(detect(detector, FRAME), detector.info.labels, camera).labels == ("2",)
 
 
 def test_a_classifier_sees_the_edges_of_a_wide_frame(path, load):

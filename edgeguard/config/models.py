@@ -70,7 +70,10 @@ class ModelConfig(Table):
     )
     layout: Annotated[LayoutName, AnyCase] = Field("auto", description="How to read the model's outputs.")
     score_threshold: float | None = Field(
-        None, ge=0, le=1, description="Weaker detections are dropped. Default: 0.25, or 0.5 for `anomalib`."
+        None,
+        ge=0,
+        le=1,
+        description="Weaker detections are dropped. Default: 0.25, or 0.5 for `anomalib` and `classify`.",
     )
     iou_threshold: float = Field(
         0.7,

@@ -14,6 +14,8 @@ from edgeguard.sentences import say
 
 # YOLOv7 with NMS inside gives (detections, 7). With one detection, that is a classifier's shape.
 _YOLOV7_COLUMNS = 7
+# A further bad label with this score is a finding too, so a rule that excuses the first cannot hide it.
+_FURTHER_LABEL_SCORE = 0.25
 
 
 class Classify(Layout):
@@ -21,6 +23,7 @@ class Classify(Layout):
     expects = "one output of (batch, classes), with two classes or more"
     # Both recipes stretch the picture. The centre crop that such models are often shown would hide its edges.
     recipe = Recipe(fit="stretched", resize="bilinear")
+    default_threshold = 0.5
 
     def __init__(self, signature: Signature) -> None:
         super().__init__(signature)
@@ -29,6 +32,7 @@ class Classify(Layout):
         maker = signature.graph.makers.get(name)
         is_share = output.min() >= 0 and abs(float(output[0].sum(dtype=np.float64)) - 1) < 0.02
         self._has_logits = not (is_share or (maker is not None and maker.operator in ("Sigmoid", "Softmax")))
+        self._is_multi_label = maker is not None and maker.operator == "Sigmoid"
         if signature.task != "classify":
             self.recipe = replace(IMAGENET, resize="bicubic")
             if signature.recipe_is_open and not signature.takes_bytes:
@@ -76,11 +80,18 @@ class Classify(Layout):
             scores = np.exp(scores - highest)
             scores /= scores.sum()
         require_scores(scores.min(), best := float(scores.max()))
-        suspect = int(np.where(self._is_good, -1, scores).argmax())
+        bad = np.where(self._is_good, -1, scores)
+        worst = float(bad.max())
+        # With a sigmoid each label has its own answer, so a good and a bad one can both be sure.
+        shows_defect = self._is_multi_label and worst >= self.threshold
         # A tie, or a good label that the model is not sure of, does not pass.
-        if best > scores[suspect] and best >= self.threshold:
+        if best > worst and best >= self.threshold and not shows_defect:
             return Found([], score=min(best, 1.0), located=False)
         width, height = placement.frame_size
-        row = (0.0, 0.0, float(width), float(height), min(float(scores[suspect]), 1.0), suspect)
+        suspects = sorted(np.flatnonzero(bad >= _FURTHER_LABEL_SCORE), key=lambda each: -bad[each])
+        rows = [
+            (0.0, 0.0, float(width), float(height), min(float(bad[each]), 1.0), int(each))
+            for each in suspects or [bad.argmax()]
+        ]
         # If it is sure of no label, a rule that excuses the likeliest bad one must not make a pass.
-        return Found([row], score=min(best, 1.0), anomalous=best < self.threshold, located=False)
+        return Found(rows, score=min(best, 1.0), anomalous=best < self.threshold, located=False)

@@ -84,7 +84,7 @@ def _recognise(signature: Signature, matches: Mapping[type[Layout], Match]) -> t
 
 
 def _confirm(layout: type[Layout], signature: Signature, matches: Mapping[type[Layout], Match]) -> None:
-    """The user's word stands against a hint, but not against the file's box count, names or metadata."""
+    """The configured layout is used, unless the file's box count, names or metadata contradict it."""
     rival = max(matches, key=matches.__getitem__)
     if matches[layout] == Match.NO or matches[layout] < matches[rival] >= Match.COUNT:
         hint = f'; it looks like "{rival.name}"' if matches[rival] > Match.POSSIBLE else ""

@@ -15,7 +15,6 @@ class RfDetr(SigmoidQueries):
     def __init__(self, signature: Signature) -> None:
         super().__init__(signature)
         self.output_names = OUTPUTS
-        self.classes = self.class_count(signature)
 
     @staticmethod
     def match(signature: Signature) -> Match:
@@ -26,7 +25,10 @@ class RfDetr(SigmoidQueries):
 
     @staticmethod
     def class_count(signature: Signature) -> int:
-        """A model that was trained on the user's own classes has one column more, which is unused."""
+        """A model that was trained on the user's own classes has one column more.
+
+        It should be unused. But the labels may be wrong, so a score there is still a finding.
+        """
         columns = int(signature.outputs["labels"].shape[2])
         if signature.label_list is not None and len(signature.label_list.names) == columns - 1:
             return columns - 1

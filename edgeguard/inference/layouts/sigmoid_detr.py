@@ -18,7 +18,6 @@ class SigmoidQueries(BoxLayout):
     """Each query has one box, and may hold several classes."""
 
     has_fractions = True
-    classes: int | None = None  # Columns beyond these are left out.
 
     @property
     def score_output(self) -> None:
@@ -27,7 +26,6 @@ class SigmoidQueries(BoxLayout):
     def candidates(self, outputs: Sequence[Array]) -> Candidates:
         logits, boxes = outputs
         require_finite(logits.min(), logits.max(), boxes.min(), boxes.max())
-        logits = logits[:, : self.classes]
         scores = (1 / (1 + np.exp(np.minimum(-logits, 80)))).ravel()
         passing, capped = self.passing(scores)
         queries, class_ids = np.divmod(passing, logits.shape[1])
