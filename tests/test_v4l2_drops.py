@@ -1,10 +1,15 @@
-"""Counting the frames that a V4L2 driver drops. The guest in tests/vm has the real driver."""
+"""The frames that a V4L2 driver drops or cuts. The guest in tests/vm has the real driver."""
 
 import ctypes
 import errno
 import os
 import subprocess
 
+import cv2
+import numpy as np
+
+from edgeguard.capture.complaints import with_complaints
+from edgeguard.capture.jpeg_damage import lacks_data
 from edgeguard.capture.sources import v4l2
 from support.waiting import need
 
@@ -44,3 +49,17 @@ def test_skipped_numbers_are_counted_and_a_new_start_is_not(tmp_path, monkeypatc
     os.close(ours)
     os.close(opencvs)
     assert lost == [0, 0, 2, 0, 0, 0, 0, 1]
+
+
+def test_an_mjpeg_frame_with_a_hole_is_noticed_and_a_padded_one_is_not():
+    noise = np.random.default_rng(0).integers(0, 256, (120, 160, 3), np.uint8)
+    whole = cv2.imencode(".jpg", noise)[1].tobytes()
+
+    def is_refused(jpeg):
+        # OpenCV's V4L2 reader makes this same call.
+        picture, complaints = with_complaints(lambda: cv2.imdecode(np.frombuffer(jpeg, np.uint8), 1))
+        assert picture is not None
+        return lacks_data(complaints)
+
+    frames = whole, whole[:-2] + bytes(40) + whole[-2:], whole[:5000] + whole[8000:]
+    assert list(map(is_refused, frames)) == [False, False, True]

@@ -4,11 +4,9 @@ import io
 import os
 import re
 import struct
-import threading
 import warnings
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +16,16 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, TiffImagePlugin
 
 from edgeguard.capture import jpeg_damage
-from edgeguard.ipc.memory_file import open_memory_file
+from edgeguard.capture.complaints import with_complaints
 
 MAX_IMAGE_BYTES = 512 * 2**20
 _MAX_PIXELS = 16_384**2
 _MAX_TIFF_PAGES = 16
 _MAX_JPEG_PADDINGS = 3
-_MAX_COMPLAINT_BYTES = 4096
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _NEW_SUBFILE_TYPE = 254
 _LZW, _JPEG, _DEFLATE = 5, 7, (8, 32_946)
 _NETPBM_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\n]*\n){1,999}(\d{1,9})" * 3 + rb"\s")
-_stderr_lock = threading.Lock()
 # Pillow refuses twice its limit. Its default is below the largest picture that a config allows.
 Image.MAX_IMAGE_PIXELS = _MAX_PIXELS // 2
 
@@ -95,25 +91,12 @@ def _decode_jpeg(data: bytes) -> Picture:
 
 
 def _decode(data: bytes) -> tuple[Picture, str]:
-    """The picture, and what the decoder printed. libjpeg tells of damage in no other way."""
-    with _stderr_lock, _catching_stderr() as caught:
-        picture = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
-        complaints = os.pread(caught, _MAX_COMPLAINT_BYTES, 0).decode(errors="replace")
+    """The picture, and what the decoder printed."""
+    flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
+    picture, complaints = with_complaints(lambda: cv2.imdecode(np.frombuffer(data, np.uint8), flags))
     if picture is None:
         raise UnreadableImageError("it is not a whole image")
     return picture, complaints
-
-
-@contextmanager
-def _catching_stderr() -> Iterator[int]:
-    caught, original = open_memory_file("decoder output"), os.dup(2)
-    os.dup2(caught, 2)
-    try:
-        yield caught
-    finally:
-        os.dup2(original, 2)
-        os.close(original)
-        os.close(caught)
 
 
 def _decode_tiff(data: bytes) -> Picture:

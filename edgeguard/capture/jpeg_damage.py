@@ -52,6 +52,11 @@ def is_damaged(data: bytes, complaints: str) -> bool:
     )
 
 
+def lacks_data(complaints: str) -> bool:
+    """For a JPEG whose bytes cannot be had. Many USB cameras pad every frame, so spare bytes are allowed."""
+    return bool(_DAMAGE.search(complaints)) and not _UNUSED_BYTES.search(complaints)
+
+
 def _segments(data: bytes) -> Iterator[_Segment]:
     found = _MARKER.search(data, 2)
     for _ in range(_MAX_SEGMENTS):

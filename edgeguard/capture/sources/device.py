@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import cv2
 
 from edgeguard.camera import Camera, CameraRequest, Frame
+from edgeguard.capture.complaints import with_complaints
+from edgeguard.capture.jpeg_damage import lacks_data
 from edgeguard.capture.sources.v4l2 import DropCounter, read_controls, read_mode, write_controls
 
 _MODE = {"width": cv2.CAP_PROP_FRAME_WIDTH, "height": cv2.CAP_PROP_FRAME_HEIGHT, "fps": cv2.CAP_PROP_FPS}
@@ -41,8 +44,8 @@ class V4l2Camera(Camera):
         while True:
             if self._capture.grab():
                 lost = self._drops.lost_before_held_buffer()  # `retrieve` gives the buffer back.
-                is_read, image = self._capture.retrieve(buffer)
-                buffer = image if is_read else None
+                (is_read, image), complaints = with_complaints(partial(self._capture.retrieve, buffer))
+                buffer = image if is_read and not lacks_data(complaints) else None
                 yield Frame(buffer, lost_before=lost)
             elif self._only_timed_out():
                 yield None

@@ -26,6 +26,8 @@ class FfmpegLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if len(self._lines) < _MAX_LINES:
             self._lines.append(LogLine(record.levelno >= logging.ERROR, str(record.msg)))
+        else:  # A line that is left out may tell of damage.
+            self._lines[-1] = LogLine(True, "the decoder printed too many messages")
 
     def take(self) -> list[LogLine]:
         """The lines since the last call."""

@@ -57,7 +57,9 @@ class GigeCamera(Camera):
         options = dict(request.options)
         address, self._asked_format = options.pop("address", None), options.pop("pixel_format", None)
         if not isinstance(address, str) or options:
-            raise UserError('its options are address = "IP or device id" and, if wanted, pixel_format')
+            raise UserError(
+                "set options.address to its IP address or device id; the only other option is pixel_format"
+            )
         self._triggered = request.triggered
         self._stream: int | None = None
         self._lent: int | None = None  # The buffer behind the frame that was last yielded.
@@ -82,7 +84,7 @@ class GigeCamera(Camera):
                 continue
             is_whole = call("arv_buffer_get_status", buffer) == _SUCCESS
             yield Frame(self._picture(buffer) if is_whole else None, call("arv_buffer_get_frame_id", buffer))
-        raise OSError("it would not start again with its pinned settings")
+        raise OSError("it did not restart with its locked settings")
 
     def settings(self) -> Mapping[str, Any]:
         controls: dict[str, Any] = {}

@@ -8,6 +8,7 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from edgeguard.camera import Camera, CameraRequest, Frame
+from edgeguard.capture.pins import MAX_DOUBLE_CHECKED_PIXELS
 from edgeguard.capture.sources.colour import BgrConverter
 from edgeguard.capture.sources.decoding import Decoder
 from edgeguard.capture.sources.ffmpeg_log import ffmpeg_log
@@ -18,8 +19,6 @@ _NETWORK_TIMEOUT_S = 5.0
 _SNAPSHOT_FPS = 5.0
 # Some cameras send a key frame only to a new viewer, so a damaged picture would stay damaged.
 _MAX_FRAMES_WITHOUT_KEY = 900
-# Decoding a larger picture twice could overload a device, so it has to be asked for.
-_MAX_DOUBLE_CHECKED_PIXELS = 1280 * 720
 # Probing would hold back the first second of frames and then hand them over in one stale burst.
 _NO_PROBING = {"probesize": "32", "analyzeduration": "0", "fpsprobesize": "0"}
 # Sound is left out, so that every lost packet is one of the picture's.
@@ -123,7 +122,7 @@ class StreamCamera(Camera):
     def _double_checks(self) -> bool:
         codec, request = self._container.streams.video[0].codec_context, self._request
         pixels = codec.width * codec.height or request.width * request.height
-        return bool(request.options.get("double_check", pixels <= _MAX_DOUBLE_CHECKED_PIXELS))
+        return bool(request.options.get("double_check", pixels <= MAX_DOUBLE_CHECKED_PIXELS))
 
     def _image(self, picture: av.VideoFrame) -> NDArray[Any]:
         # Only the first picture is asked, since damage later on can look like a rotation tag.
