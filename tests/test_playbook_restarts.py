@@ -52,6 +52,13 @@ def test_a_model_that_keeps_crashing_gives_way_to_the_next_even_in_observe_mode(
     assert run.told("model_switched")[0][1].severity == "critical"
 
 
+def test_a_model_that_crashes_on_each_rare_part_gives_way_too():
+    run = line(lambda t_s, _worker: seen(t_s, frames=0))
+    for _ in range(4):
+        crash(run.run(run.t_s + 100), 1)
+    assert run.run(run.t_s + 10).playbook.rung == 1
+
+
 def test_a_model_that_will_not_load_is_passed_over_and_tried_again_ever_more_rarely():
     run = line(healthy, will_load=lambda _, order: order.rung == 1, latency={"recover_after": "10s"}).run(100)
     assert run.playbook.rung == 1

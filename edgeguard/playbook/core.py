@@ -158,7 +158,7 @@ class Playbook:
             self._loading_since_s = seen.t_s
         if orders.running_since_s is None:
             return [*self._hold.lapse(seen.t_s), *orders.due(seen.t_s)]
-        self._failures.running_for(seen.t_s - orders.running_since_s)
+        self._failures.running_for(seen.t_s - orders.running_since_s, has_answered=bool(seen.latencies_ms))
         decisions: list[Decision] = [*self._diagnosis.observe(seen), *self._memory.alert(seen)]
         self._provider.add(seen)
         if not seen.overlap:

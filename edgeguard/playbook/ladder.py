@@ -100,7 +100,7 @@ class Ladder:
             state.broken, state.failed_tries, state.retry_at_s = broken, 0, t_s + self._recover_after_s
 
     def failed_try(self, rung: int, t_s: float, *, broken: bool) -> None:
-        """Each doubles the wait. A rung's first failure to load is no retry, and doubles nothing."""
+        """Each failed retry doubles the wait. The first failure to load does not."""
         state = self._rungs[rung]
         if state.retry_at_s > float("-inf"):
             state.failed_tries += 1

@@ -126,7 +126,7 @@ class Outcome:
         is_missing = limit_share is not None and (after["missed_share"] or 0) > limit_share
         if self.order.reason == "overload":
             return not is_missing or self._ratio("missed_share", after) < 0.5
-        if self.order.reason == "recovered" and is_missing:
+        if self.order.reason in ("recovered", "command") and is_missing:
             return False
         if limit_ms is None or p95_ms <= limit_ms:
             return True

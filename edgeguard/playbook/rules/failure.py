@@ -13,15 +13,18 @@ class FailureRule:
         self._config = config
         self._orders = orders
         self._failures = 0
+        self._has_answered = False  # Since the last failure.
         self._failed_restarts = 0
         self._restart_not_before_s = float("-inf")
 
     def may_restart(self, t_s: float) -> bool:
         return t_s >= self._restart_not_before_s
 
-    def running_for(self, age_s: float) -> None:
+    def running_for(self, age_s: float, *, has_answered: bool) -> None:
+        self._has_answered |= has_answered
         if age_s >= self._config.stable_after_s and not self._orders.ladder.is_barred(self._orders.rung):
-            self._failures = 0
+            if self._has_answered:  # A worker that has only waited for a part has proved nothing.
+                self._failures = 0
             self._orders.episode_over("failed")
 
     def took_over(self) -> None:
@@ -29,7 +32,7 @@ class FailureRule:
 
     def worker_lost(self, t_s: float, failure: Failure, *, spare_took_over: bool) -> list[Decision]:
         orders, ladder = self._orders, self._orders.ladder
-        self._failures += 1
+        self._failures, self._has_answered = self._failures + 1, False
         name = ladder.name(orders.rung)
 
         def told(delay_s: float) -> Decision:
