@@ -266,6 +266,20 @@ def test_a_day_outlives_a_restart_and_older_history_goes(floor):
     assert floor.history.minutes("a", START_S, START_S + 3000) == []
 
 
+def test_an_outcome_is_shown_under_the_action_of_its_own_pipeline(floor):
+    device = floor.set("a")
+    for kind, message, camera in (
+        ("model_switched", "Top switched.", "top"),
+        ("worker_restarted", "Side restarted.", "side"),
+        ("action_outcome", "It helped.", "top"),
+        ("action_outcome", "It did not help.", "side"),
+    ):
+        floor.skip(1)
+        floor.say("a", device.event(floor.now.unix_s, kind, "info", message, {"cameras": [camera]}))
+    action = floor.rows()["a"]["action"]
+    assert (action["message"], action["outcome"]) == ("Side restarted.", "It did not help.")
+
+
 def test_the_plots_open_out_as_a_new_device_gains_history(floor):
     floor.set("a")
     shown_s = []

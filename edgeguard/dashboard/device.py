@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, JsonValue
 
 from edgeguard.dashboard.clock import DeviceClock, Now
 from edgeguard.dashboard.inbound import Alarm, Event, Metrics, Status, Text
@@ -44,6 +44,7 @@ class Remark(Text):
     is_critical: bool = False
     awaits_outcome: bool = False
     outcome: Text | None = None
+    cameras: JsonValue = None  # Those of its pipeline. The first release does not say.
 
 
 class Known(BaseModel):
@@ -114,10 +115,11 @@ class Device:
         remark = Remark(unix_s=unix_s, message=event.message, sentence=event.sentence)
         if event.kind in ACTION_KINDS:
             remark.awaits_outcome, self.known.action = event.kind in _JUDGED_KINDS, remark
+            remark.cameras = event.data.get("cameras")
             if event.kind == "model_switched":
                 self.known.switch = remark
         elif event.kind == "action_outcome":
-            self._hear_outcome(event.text)
+            self._hear_outcome(event.text, event.data.get("cameras"))
         elif event.kind == "alarm":
             remark.is_critical, self.known.alarm = event.severity == "critical", remark
 
@@ -155,9 +157,10 @@ class Device:
             return "warning", _latest([known.anomaly_unix_s, *(each.since_ts for each in alarms)])
         return (status.state, since_s) if self.presence.is_heard else ("unheard", None)
 
-    def _hear_outcome(self, outcome: Text) -> None:
-        """It is about the latest switch or restart, and not about a camera that was put right since."""
-        waiting = [each for each in (self.known.action, self.known.switch) if each and each.awaits_outcome]
+    def _hear_outcome(self, outcome: Text, cameras: JsonValue) -> None:
+        """It is about its pipeline's latest switch or restart, not about a camera that was restored since."""
+        remarks = self.known.action, self.known.switch
+        waiting = [each for each in remarks if each and each.awaits_outcome and each.cameras == cameras]
         for each in waiting:
             each.awaits_outcome = False
             if each.unix_s == waiting[0].unix_s:

@@ -54,17 +54,25 @@ class _Action(BaseModel):
     why: str | None = Field(None, description="The reason in words.")
 
 
-class ModelSwitched(_Action):
+class _OfPipeline(BaseModel):
+    cameras: list[str] = Field([], description="The cameras of the pipeline.")
+
+
+class _Switch(_Action):
     from_: str = Field(alias="from")
     to: str
     price: dict[str, Any] | None = Field(None, description="How many known-bad samples the new model passes.")
 
 
-class WorkerRestarted(_Action):
+class ModelSwitched(_OfPipeline, _Switch):
+    pass
+
+
+class WorkerRestarted(_OfPipeline, _Action):
     model: str
 
 
-class ActionProposed(ModelSwitched):
+class ActionProposed(_Switch):
     action: Remedy
 
 
@@ -73,7 +81,7 @@ class ActionFailed(ActionProposed):
     retry_in_s: float
 
 
-class ActionOutcome(BaseModel):
+class ActionOutcome(_OfPipeline):
     action: Remedy
     reason: RemedyReason
     helped: bool | None = Field(description="Null if there were no readings to judge by.")

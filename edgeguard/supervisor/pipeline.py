@@ -4,6 +4,7 @@ A pipeline that a revision replaces is retired: it takes no new orders, finishes
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from edgeguard.events import Report
@@ -24,6 +25,9 @@ from edgeguard.supervisor.workers.worker import Worker
 
 if TYPE_CHECKING:
     from edgeguard.samples.prices import Price
+
+# These name their pipeline, so that a reader can tell which action an outcome is about.
+_JUDGED_KINDS = ("model_switched", "worker_restarted", "action_outcome")
 
 
 class Pipeline:
@@ -125,6 +129,8 @@ class Pipeline:
     def report(self, report: Report) -> None:
         if report.kind == "model_switched":
             self.switched = (self._now_s(), report.data["why"])
+        if report.kind in _JUDGED_KINDS:
+            report = replace(report, data={**report.data, "cameras": list(self.plan.ladder.cameras)})
         self._accounts.outputs.report(report)
 
     def changed(self) -> None:
