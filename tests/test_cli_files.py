@@ -200,6 +200,17 @@ def test_a_diff_leaves_out_the_numbers_of_the_test_answer(folder):
     assert "+test_answer" in diff and "0.12345" not in diff and "0.54321" not in diff
 
 
+def test_a_service_that_does_not_answer_is_not_taken_for_a_stopped_one(device, monkeypatch, capsys):
+    device.start(station={"parts_by": "frame"}).wait_results()
+    monkeypatch.setattr("edgeguard.cli.client.stream", lambda *_, **__: iter(()))  # It hangs up.
+    assert main(["coverage", str(device.path)]) == 0
+    printed = capsys.readouterr()
+    assert "crash" not in printed.out and "may be missing" in printed.err
+    for command in ("pin", "apply"):
+        assert main([command, str(device.path)]) == 1
+        assert capsys.readouterr().err == "edgeguard: the service hung up without an answer\n"
+
+
 def test_a_short_run_ends_with_its_counts(device):
     done = device.configure().cli("run", "--duration", "1s")
     counts = re.fullmatch(r"(\d+) frames captured: (\d+) inspected, (\d+) missed.\n", done.stdout)

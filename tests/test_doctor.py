@@ -63,7 +63,7 @@ def test_it_goes_on_past_each_broken_part_and_the_hardware_file_holds_no_secret(
         ("telemetry", "warning", "memory bandwidth"),
         ("broker", "fail", "Connection refused"),
         ("camera", "fail", "away cannot be read: Connection refused"),
-        ("camera", "warning", "Nothing can put camera away back"),
+        ("camera", "warning", "If the settings of camera away change, edgeguard cannot restore"),
         ("camera", "fail", "size is 160×90, but should be 320×180"),
         ("camera", "fail", "bin/absent is missing"),
         ("camera", "warning", "camera empty holds no images"),

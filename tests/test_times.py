@@ -98,12 +98,22 @@ def test_a_time_that_is_not_clear_is_refused(period, texts, cause):
         ("06:00", "14:00", ("2026-11-04T06:00+01:00", "2026-11-04T14:00+01:00")),
         ("14:00", "22:00", ("2026-11-04T14:00+01:00", "2026-11-04T22:00+01:00")),
         ("22:00", "2026-10-25 06:00", ("2026-10-24T22:00+02:00", "2026-10-25T06:00+01:00")),
+        ("yesterday 06:00", "14:00", ("2026-11-03T06:00+01:00", "2026-11-03T14:00+01:00")),
+        ("2026-03-01 22:00", "06:00", ("2026-03-01T22:00+01:00", "2026-03-02T06:00+01:00")),
+        ("yesterday", "06:00", ("2026-11-03T00:00+01:00", "2026-11-04T06:00+01:00")),
         ("yesterday", "today", ("2026-11-03T00:00+01:00", "2026-11-04T00:00+01:00")),
     ],
 )
 def test_two_times_of_day_are_one_shift(period, since, until, meant):
     assert period("--since", since, "--until", until) == tuple(map(unix_s, meant))
     assert period("--until", until, "--since", since) == tuple(map(unix_s, meant))
+
+
+@pytest.mark.parametrize("command", [["init", "--camera", "sim:wafer"], ["init", "a.toml"], ["check"]])
+def test_a_url_in_the_wrong_place_does_not_show_its_password(command, capsys):
+    with pytest.raises(SystemExit):
+        main([*command, "rtsp://admin:hunter2pw@camera.invalid/1"])
+    assert "rtsp://admin:***@camera.invalid/1" in capsys.readouterr().err
 
 
 def test_events_can_be_chosen_by_time_and_severity(capsys):

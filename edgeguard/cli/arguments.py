@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from edgeguard.cli.times import read_period
 from edgeguard.errors import UserError
+from edgeguard.redaction import redact
 from edgeguard.units import parse_duration_s
 
 
@@ -25,21 +26,26 @@ class CommandParser(argparse.ArgumentParser):
     """
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        given = list(sys.argv[1:] if args is None else args)
+        parsed, left_over = self._parse_with_or_without_config(
+            sys.argv[1:] if args is None else args, namespace
+        )
+        return parsed, list(map(redact, left_over))  # They are only for an error message.
+
+    def _parse_with_or_without_config(self, given: Sequence[str], namespace: Any) -> Any:
         try:
             return super().parse_known_args(given, namespace)
         except _UsageError as error:
             problem = error
         takes_config = any(action.dest == "config" for action in self._actions)
         if not takes_config or any(each.endswith(".toml") for each in given):
-            return super().error(str(problem))
+            return super().error(redact(str(problem)))
         if (path := installed_config()) is None:
             hint = ". CONFIG may be left out only where a service is installed"
-            return super().error(f"{problem}{hint * ('required: CONFIG' in str(problem))}")
+            return super().error(f"{redact(str(problem))}{hint * ('required: CONFIG' in str(problem))}")
         try:
             return super().parse_known_args([str(path), *given], namespace)
         except _UsageError as error:
-            return super().error(str(error))
+            return super().error(redact(str(error)))
 
     def error(self, message: str) -> NoReturn:
         raise _UsageError(message)
@@ -56,9 +62,16 @@ def installed_config() -> Path | None:
     return None
 
 
+def file_path(text: str) -> Path:
+    """`Path` would turn "//" into "/", and then a password in a URL would no longer be recognised."""
+    if "://" in text:
+        raise argparse.ArgumentTypeError(f"{text} is a URL, but a file is needed here")
+    return Path(text)
+
+
 def add_config(parser: argparse.ArgumentParser) -> None:
     meaning = "the TOML config file; default: the installed service's, if there is one"
-    parser.add_argument("config", type=Path, metavar="CONFIG", help=meaning)
+    parser.add_argument("config", type=file_path, metavar="CONFIG", help=meaning)
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

@@ -4,6 +4,7 @@ import getpass
 import json
 import os
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -43,6 +44,17 @@ def ask(
         answer: dict[str, Any] = json.loads(line)
         return answer
     raise NoAnswerError("the service hung up without an answer")
+
+
+def checkpoint(home: Home, **fields: object) -> dict[str, float] | None:
+    """By camera: up to when the ledger is stored. Empty if the service is silent, None if it is stopped."""
+    try:
+        return ask(home, "checkpoint", _ANSWER_WITHIN_S, **fields)
+    except NoAnswerError as error:
+        print(f"note: the last minute may be missing, because {error}", file=sys.stderr)
+        return {}
+    except NotRunningError:
+        return None
 
 
 def _user() -> str:

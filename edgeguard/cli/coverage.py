@@ -14,7 +14,7 @@ from edgeguard.cli import arguments, client
 from edgeguard.cli.text import frames, local_time, say
 from edgeguard.config.loading import load_config
 from edgeguard.config.locating import locate
-from edgeguard.errors import NotRunningError, UserError
+from edgeguard.errors import UserError
 from edgeguard.reporting.coverage import CoverageTotals, period_message
 from edgeguard.samples.prices import lighter_model_cost
 from edgeguard.sentences.because import SENTENCES as BECAUSE
@@ -39,10 +39,8 @@ def run(args: argparse.Namespace) -> int:
     home = locate(args.config)
     if args.since is not None and args.since >= min(args.until or time.time(), time.time()):
         raise UserError("--since must be before --until, and in the past")
-    try:
-        stored_until_s = client.ask(home, "checkpoint")
-    except NotRunningError:
-        stored_until_s = {}
+    checkpoint = client.checkpoint(home)
+    stored_until_s, is_running = checkpoint or {}, checkpoint is not None
     until_s = min(args.until or time.time(), time.time())
     with reading(home.state_dir) as database:
         since_s = args.since
@@ -51,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
                 (started_s for started_s, _ in read_runs(database) if started_s < until_s), default=0
             )
             since_s = max(until_s - _DEFAULT_SPAN_S, first_s)
-        runs, is_running = read_runs(database), bool(stored_until_s)
+        runs = read_runs(database)
         for camera in dict.fromkeys(
             [*home.cameras, *stored_until_s, *read_cameras(database, since_s, until_s)]
         ):

@@ -5,6 +5,7 @@ Exits 0 if nothing failed, 1 if something did, and 2 if the config cannot be use
 
 import argparse
 import json
+import os
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.hardware is not None and args.hardware.exists():
+    if args.hardware is not None and os.path.lexists(args.hardware):
         raise UserError(f"{args.hardware} exists; give --hardware the name of a new file")
     doctor, findings = Doctor(args.config, lambda request: client.ask(locate(args.config), request)), []
     for name, finding in doctor.examine():

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import get_args
 
+from edgeguard.cli.arguments import file_path
 from edgeguard.cli.text import say
 from edgeguard.errors import UserError
 from edgeguard.modelspec import LayoutName, ProviderName
@@ -21,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "output",
         nargs="?",
-        type=Path,
+        type=file_path,
         default="edgeguard.toml",
         metavar="CONFIG",
         help="default: %(default)s",
@@ -33,7 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an RTSP URL, /dev/video0, gst:PIPELINE, a video, a folder or sim:wafer; repeat it for each "
         "camera. The other options apply to all of them",
     )
-    add("--model", type=Path, action="append", metavar="FILE", help="an ONNX file; repeat it, best first")
+    add(
+        "--model", type=file_path, action="append", metavar="FILE", help="an ONNX file; repeat it, best first"
+    )
     add("--id", default=socket.gethostname(), help="this device's name; default: the host's")
     add("--size", type=_size, metavar="WxH", help="the size that frames must have; default: the camera's")
     add("--fps", type=float, help="the frame rate to expect; default: the camera's")

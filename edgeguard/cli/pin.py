@@ -20,7 +20,7 @@ from edgeguard.cli.apply import apply
 from edgeguard.cli.progress import Progress
 from edgeguard.cli.text import say
 from edgeguard.config.locating import Home, locate
-from edgeguard.errors import NotRunningError, UserError
+from edgeguard.errors import NoAnswerError, NotRunningError, UserError
 from edgeguard.pinning.history import read_history
 from edgeguard.pinning.lock import Acceptance, Lock, lock_path, parse_lock, read_lock_text
 from edgeguard.pinning.revision import Contents, Revision, read_revision
@@ -51,10 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    home, path, running = locate(args.config), lock_path(args.config), None
-    with suppress(NotRunningError):
-        answer = client.ask(home, "revision")
-        running = Contents(tuple(answer["layers"]), answer["lock"], answer["model_sha256"])
+    home, path = locate(args.config), lock_path(args.config)
+    running = _running_contents(home)
     revision = read_revision(args.config, needs_secrets=running is None, with_lock=False)
     earlier = _earlier_lock(path, renews=args.new_reference)
     referencer = Referencer(
@@ -80,6 +78,16 @@ def run(args: argparse.Namespace) -> int:
     elif running is not None:
         say("The service runs an earlier config. `edgeguard apply` switches to the edit and this lock file.")
     return 0
+
+
+def _running_contents(home: Home) -> Contents | None:
+    try:
+        answer = client.ask(home, "revision")
+    except NoAnswerError:  # It may still hold the cameras.
+        raise
+    except NotRunningError:
+        return None
+    return Contents(tuple(answer["layers"]), answer["lock"], answer["model_sha256"])
 
 
 def _earlier_lock(path: Path, *, renews: bool) -> Lock | None:

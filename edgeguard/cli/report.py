@@ -11,7 +11,7 @@ from edgeguard.cli import arguments, client
 from edgeguard.cli.text import say
 from edgeguard.config.locating import Home, locate
 from edgeguard.config.schema import Config
-from edgeguard.errors import NotRunningError, UserError
+from edgeguard.errors import UserError
 from edgeguard.pinning.choosing import config_in_use
 from edgeguard.pinning.history import read_history
 from edgeguard.pinning.revision import reread
@@ -46,13 +46,10 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("CONFIG, --output and --trace must be different files")
     if args.since is not None and args.since >= min(args.until or time.time(), time.time()):
         raise UserError("--since must be before --until, and in the past")
-    try:
-        stored_until_s = client.ask(home, "checkpoint", with_recording=True)
-    except NotRunningError:
-        stored_until_s = {}
+    checkpoint = client.checkpoint(home, with_recording=True)
     until_s = min(args.until or time.time(), time.time())
     since_s = _default_since_s(config.state_dir, until_s) if args.since is None else args.since
-    content = page(gather(config, since_s, until_s, stored_until_s))
+    content = page(gather(config, since_s, until_s, checkpoint))
     with _writing(output) as file:
         file.write(content)
     say(str(output))

@@ -63,14 +63,15 @@ class _Typed(NamedTuple):
 def read_period(since: str | None, until: str | None, now_s: float) -> tuple[float | None, float | None]:
     """Unix times. Raises ValueError with a message for the user.
 
-    A time of day in `since` is the last time that it came. If `until` is one too, it is the next after that.
+    A time of day in `since` is the last time that it came. After a `since` with a time of day,
+    a time of day in `until` is the next time that it came.
     """
     first, last = (None if text is None else _read(text, now_s) for text in (since, until))
+    if first and last and not last.has_day and (":" in first.text or not first.has_day):
+        since_s = first.unix_s(0 if first.has_day else first.days_to_latest_by(now_s))
+        return since_s, last.unix_s(last.days_to_latest_by(since_s) + 1)
     if first is None or first.has_day:
         return first.unix_s() if first else None, last.unix_s() if last else None
-    if last is not None and not last.has_day:
-        since_s = first.unix_s(first.days_to_latest_by(now_s))
-        return since_s, last.unix_s(last.days_to_latest_by(since_s) + 1)
     until_s = last.unix_s() if last else None
     return first.unix_s(first.days_to_latest_by(min(now_s, until_s or now_s))), until_s
 

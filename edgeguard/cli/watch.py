@@ -29,6 +29,6 @@ def run(args: argparse.Namespace) -> int:
         return 0
     with suppress(NotRunningError):
         client.ask(home, "status")
-        print("edgeguard: cut off, since results were not read as fast as they came", file=sys.stderr)
+        print("edgeguard: the service hung up, because the results were read too slowly", file=sys.stderr)
         return 1
     return 0

@@ -91,7 +91,8 @@ def _lines(by: str, rows: list[dict[str, Any]]) -> Iterator[str]:
     yield f"{by.title():<{width}}  {'Parts':>9}  {'Passed':>9}  {'Failed':>9}  Not inspected    Yield"
     for name, row in zip(names, rows, strict=True):
         counts = f"{row['parts']:>9}  {row['passed']:>9}  {row['failed']:>9}  {row['not_inspected']:>13}"
-        yield f"{name:<{width}}  {counts}  {row['passed'] / row['parts']:>7.2%}"
+        share = row["passed"] * 10_000 // row["parts"] / 10_000  # Rounded down, so 100% means every part.
+        yield f"{name:<{width}}  {counts}  {share:>7.2%}"
 
 
 def _name(by: str, row: Mapping[str, Any]) -> str:

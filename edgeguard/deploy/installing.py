@@ -70,7 +70,9 @@ class Installation:
     def _secrets(self) -> Iterator[Step]:
         names, old = secrets_file.names_used(self._file), secrets_file.read(SECRETS_FILE)
         if (new := secrets_file.completed(old, names, os.environ)) != old:
-            words = f"write {SECRETS_FILE}, for root's eyes only" + (f": {', '.join(names)}" if names else "")
+            words = f"write {SECRETS_FILE}, which only root can read" + (
+                f": {', '.join(names)}" if names else ""
+            )
             yield Step(words, lambda: write_file(SECRETS_FILE, new, 0o600))
 
     def _state_folder(self) -> Step:
@@ -80,7 +82,7 @@ class Installation:
                 call("install", "--directory", "--owner", USER, "--group", USER, "--mode", mode, folder)
             call("chown", "--recursive", f"{USER}:{USER}", self.state_dir)
 
-        return Step(f"see that the state folder {self.state_dir} is there, and is all {USER}'s", prepare)
+        return Step(f"create the state folder {self.state_dir}, and give it to the user {USER}", prepare)
 
     def _done_folders(self) -> Iterator[Step]:
         """The sandbox can open only a folder that is there when the service starts."""

@@ -45,8 +45,11 @@ class Findings:
     problems: list[str] = field(default_factory=list)
 
 
-def gather(config: Config, since_s: float, until_s: float, stored_until_s: Mapping[str, float]) -> Findings:
-    """`stored_until_s` is a running service's answer to "checkpoint"."""
+def gather(
+    config: Config, since_s: float, until_s: float, checkpoint: Mapping[str, float] | None
+) -> Findings:
+    """`checkpoint` says, by camera, up to when the ledger is stored. It is None if no service runs."""
+    stored_until_s, is_running = checkpoint or {}, checkpoint is not None
     history = RecordedHistory(config.state_dir, since_s, until_s)
     found = Findings(config, Series(history.rows(), since_s, until_s))
     try:
@@ -54,7 +57,6 @@ def gather(config: Config, since_s: float, until_s: float, stored_until_s: Mappi
             _add_events(found, database, since_s, until_s)
             for camera in dict.fromkeys([*config.cameras, *read_cameras(database, since_s, until_s)]):
                 end_s = max(since_s, min(until_s, stored_until_s.get(camera, until_s)))
-                is_running = bool(stored_until_s)
                 found.coverage[camera] = stretches(database, camera, since_s, end_s, is_running=is_running)
     except UserError as error:  # With a damaged database, the rest of the report is needed most.
         found.problems.append(f"Events and coverage are missing or incomplete: {error}.")

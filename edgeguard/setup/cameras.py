@@ -4,12 +4,19 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, get_args
 
-from edgeguard.capture.pins import RATE_TOLERANCE, Difference, setting_differences, tidy
+from edgeguard.capture.pins import (
+    MAX_DOUBLE_CHECKED_PIXELS,
+    RATE_TOLERANCE,
+    Difference,
+    setting_differences,
+    tidy,
+)
 from edgeguard.capture.probe import EmptyFolderError, NoFrameError, probe
 from edgeguard.config.camera import CameraConfig
 from edgeguard.errors import UserError
+from edgeguard.reporting.codes import LostReason, PictureReason
 from edgeguard.setup.finding import Finding, fail, ok, warning
 
 PROBE_WITHIN_S = 15.0
@@ -42,6 +49,7 @@ def check_idle_camera(name: str, camera: CameraConfig, locked: Mapping[str, Any]
             yield fail(f"C{str(error)[1:].rstrip('.')}.", _how_to_reach(camera.source))
         return
     yield _judge_mode(name, camera, locked, settings)
+    yield from _check_h265(name, camera, settings)
     if camera.after != "keep" and not os.access(camera.source, os.W_OK):
         message = f"Camera {name} cannot {camera.after} its images, because its folder is read-only."
         yield warning(message, 'Let the service\'s user write there, or set after = "keep".')
@@ -57,11 +65,15 @@ def check_running_camera(
     """From what the service says, since a second reader can take a camera from it."""
     if state["state"] == "not_inspecting" and state["reason"] != "off_pin":
         message = f"The service is not inspecting with camera {name}: {state['reason']}."
-        is_picture = state["reason"] in ("black", "overexposed", "frozen")
-        fix = "Check the lamp, the lens and the picture." if is_picture else _how_to_reach(camera.source)
-        yield fail(message, f"`edgeguard events` has the detail. {fix}")
+        fix = "`edgeguard events` has the detail."
+        if state["reason"] in ("black", "frozen", *get_args(PictureReason)):
+            fix += " Check the lamp, the lens and the picture."
+        elif state["reason"] in get_args(LostReason):
+            fix += f" {_how_to_reach(camera.source)}"
+        yield fail(message, fix)
     elif settings:
         yield _judge_mode(name, camera, locked, settings)
+        yield from _check_h265(name, camera, settings)
     else:
         yield warning(f"The service has not seen enough of camera {name} yet.", "Run again in a moment.")
 
@@ -71,16 +83,28 @@ def check_restoring(name: str, camera: CameraConfig) -> Iterator[Finding]:
         return
     if camera.restore_command:
         if shutil.which(program := camera.restore_command[0]) is None:
-            message = f"Camera {name} cannot be put back: {program} is missing or not executable."
+            message = (
+                f"The settings of camera {name} cannot be restored: {program} is missing or not executable."
+            )
             yield fail(message, "Correct restore_command.")
     elif camera.onvif_url:
         if find_spec("onvif") is None:
             yield fail(
-                f"Camera {name} cannot be put back: ONVIF's library is missing.", "Install the extra `onvif`."
+                f"The settings of camera {name} cannot be restored: ONVIF's library is missing.",
+                "Install the extra `onvif`.",
             )
     elif camera.source.startswith("rtsp"):
         fix = 'Set onvif_url or restore_command, or else on_drift = "adapt".'
-        yield warning(f"Nothing can put camera {name} back if it drifts.", fix)
+        yield warning(f"If the settings of camera {name} change, edgeguard cannot restore them.", fix)
+
+
+def _check_h265(name: str, camera: CameraConfig, settings: Mapping[str, Any]) -> Iterator[Finding]:
+    is_large = settings["width"] * settings["height"] > MAX_DOUBLE_CHECKED_PIXELS
+    if settings.get("codec") == "hevc" and is_large and "double_check" not in camera.options:
+        yield warning(
+            f"Camera {name} sends large H.265 frames. If it cuts one short, the frame can still pass.",
+            "Use H.264, or set options = { double_check = true }, which doubles the decoding work.",
+        )
 
 
 def _judge_mode(
@@ -93,7 +117,7 @@ def _judge_mode(
         found.append(Difference("rate", f"{pins['fps']:g}", f"{settings['fps']:g}"))
     found += setting_differences(pins, settings)
     if not found:
-        return ok(f"Camera {name} gives {describe(settings)}, as pinned.")
+        return ok(f"Camera {name} gives {describe(settings)}, as {'pinned' if locked else 'configured'}.")
     fix = "Set the camera back. If the change was meant, edit the config and run `edgeguard pin`."
     if camera.source.startswith("/dev/"):
         fix += (

@@ -1,6 +1,7 @@
 """Runs every check in turn. One that breaks is a finding, and the next runs all the same."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -14,6 +15,7 @@ from edgeguard.errors import NoAnswerError, NotRunningError, UserError
 from edgeguard.pinning.enforcing import Enforcer
 from edgeguard.pinning.lock import device_runtime, lock_path, reference_in
 from edgeguard.pinning.revision import Revision, read_revision, weights_key
+from edgeguard.readings import Reading
 from edgeguard.samples.runner import Runner
 from edgeguard.setup import cameras, device, ladder, libraries
 from edgeguard.setup.broker import check_broker
@@ -23,7 +25,7 @@ from edgeguard.setup.samples import check_samples
 from edgeguard.setup.shrinking import check_shrinking
 from edgeguard.setup.sight import check_sight
 from edgeguard.supervisor.revisions.preflight import check
-from edgeguard.telemetry.process import available_memory_bytes
+from edgeguard.telemetry.process import available_memory_bytes, with_worker
 from edgeguard.units import format_size
 
 Check = Callable[[], Iterator[Finding]]
@@ -36,9 +38,12 @@ class Service(NamedTuple):
     camera_settings: Mapping[str, Any]
 
     @property
-    def worker_bytes(self) -> int:
+    def workers_bytes(self) -> list[int]:
+        """For each pipeline. The metrics describe only the first, so the others are read here."""
         metrics = self.status.get("metrics") or {}
-        return sum(metrics.get(key) or 0 for key in ("rss_bytes", "gpu_memory_bytes"))
+        pids = filter(None, (each["worker_pid"] for each in self.status.get("pipelines", [])[1:]))
+        others = [with_worker(Reading(), pid, ring_bytes=sys.maxsize).rss_bytes or 0 for pid in pids]
+        return [sum(metrics.get(key) or 0 for key in ("rss_bytes", "gpu_memory_bytes")), *others]
 
 
 class Doctor:
@@ -191,7 +196,7 @@ class Doctor:
         yield from check_samples(revision, runner)
 
     def _check_room(self, config: Config) -> Iterator[Finding]:
-        running_bytes = self._service.worker_bytes if self._service else 0
+        running_bytes = sum(self._service.workers_bytes) if self._service else 0
         yield from ladder.check_room(config, self._product_timings, available_memory_bytes(), running_bytes)
 
     def _check_pins(self, revision: Revision) -> Iterator[Finding]:
@@ -224,7 +229,7 @@ def _would_harm(config: Config, service: Service) -> str | None:
     if service.status["state"] == "starting":
         return "the service is still loading its own"
     # Twice, since an Orin's GPU memory is in no figure that we can read.
-    needed_bytes = 2 * service.worker_bytes + config.inference.handover_margin_bytes
+    needed_bytes = 2 * max(service.workers_bytes) + config.inference.handover_margin_bytes
     available_bytes = available_memory_bytes()
     if available_bytes is not None and available_bytes < needed_bytes:
         return f"only {format_size(available_bytes)} is available beside the running service"

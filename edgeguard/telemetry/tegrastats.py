@@ -69,7 +69,7 @@ def read_log(path: Path, on_skipped: Callable[[int], None] = lambda line_number:
     found = False
     try:
         for line_number, line in enumerate(_bounded_lines(path), 1):
-            readings = list(filter(None, map(parse_line, _split_samples(line))))
+            readings = [each.reading for each in map(_parse_sample, _split_samples(line)) if each]
             found = found or bool(readings)
             yield from readings
             if not readings and line.strip():
