@@ -6,7 +6,7 @@ from itertools import count
 
 from edgeguard.errors import UserError
 from edgeguard.ipc.ring import Ring
-from edgeguard.supervisor.revisions.change import Comparison
+from edgeguard.supervisor.revisions.change import SampleCheck
 from simulation.children import FOOTPRINT_BYTES, Camera, WorkerProcess
 from simulation.configs import MARGIN_BYTES, revision_of
 
@@ -101,7 +101,7 @@ class World:
         return self._later(done, revision_of(self.settings_by_id[candidates[0].contents.id]))
 
     def compare(self, _new, _old, done, *, may_load):
-        result = Comparison(self.samples_are_worse, "it is worse") if may_load else UserError("no memory")
+        result = SampleCheck(self.samples_are_worse, "it is worse") if may_load else UserError("no memory")
         return self._later(done, result)
 
     def save_history(self):

@@ -11,7 +11,7 @@ import pytest
 from edgeguard.dashboard import lookups
 from edgeguard.dashboard.guard import WRONG_LOGINS_A_MINUTE
 from edgeguard.dashboard.server import serving, serving_read_only
-from edgeguard.dashboard.settings import Certificate, Login, Settings
+from edgeguard.dashboard.settings import Certificate, Credentials, Settings
 from edgeguard.errors import UserError
 from edgeguard_sim.fleet import SimulatedFleet
 from edgeguard_sim.fleet_device import SimulatedDevice
@@ -188,7 +188,7 @@ def test_the_command_logs_in_over_tls_serves_https_and_stops_cleanly(locked_brok
 @pytest.mark.parametrize(("trusted", "words"), [(True, "not authorized"), (False, "not trusted")])
 def test_a_refused_login_or_certificate_is_named(locked_broker, trusted, words):
     url, cert, key = locked_broker
-    login = {"broker_login": Login("dashboard", "wrong"), "broker_certificate": Certificate(cert, key)}
+    login = {"broker_login": Credentials("dashboard", "wrong"), "broker_certificate": Certificate(cert, key)}
     with serving(Settings(url, listen="127.0.0.1:0", ca_file=cert if trusted else None, **login)) as address:
         wait_for(lambda: words in get(address)["broker_trouble"], lambda: get(address))
 

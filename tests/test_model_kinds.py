@@ -138,7 +138,7 @@ def test_a_score_in_rfdetrs_spare_column_is_still_a_finding(load):
 def test_a_classifier_sees_the_edges_of_a_wide_frame(path, load):
     nodes = [node("ReduceMax", ["images"], ["peak"], axes=[2, 3], keepdims=0)]
     save(path, nodes, [tensor("images", np.float32, SMALL)], [tensor("peak", np.float32, (1, 3))], {})
-    detector, frame = load(good_labels=("2",)), np.zeros((90, 400, 3), np.uint8)
+    detector, frame = load(good_labels=("2",), score_threshold=0.35), np.zeros((90, 400, 3), np.uint8)
     assert not detect(detector, frame).rows and "Set `layout`" in detector.info.notes[0]
     frame[:, :12, 2] = 255
     assert detect(detector, frame).rows[0][5] == 0

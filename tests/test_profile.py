@@ -11,7 +11,7 @@ import pytest
 
 from edgeguard.recorder import files, profile
 from edgeguard.recorder.mappings import growth, parse_mappings
-from edgeguard.recorder.profile import MemoryWatch, take_profile
+from edgeguard.recorder.profile import MemoryProfiler, take_profile
 from support.waiting import wait_for
 
 needs_py_spy = pytest.mark.skipif(
@@ -54,7 +54,7 @@ def programs(tmp_path, monkeypatch):
 
 
 def after_a_leak_of_40_mb(worker):
-    watch = MemoryWatch()
+    watch = MemoryProfiler()
     watch.worker_started(worker.pid)
     wait_for(lambda: watch.fresh(worker.pid))
     for _ in range(20):
@@ -91,7 +91,7 @@ def test_without_a_flame_graph_it_says_why_and_gives_the_memory(tmp_path, worker
 
 
 def test_profiles_are_bounded_in_length_number_and_overlap(tmp_path, programs):
-    watch, pid = MemoryWatch(), os.getpid()
+    watch, pid = MemoryProfiler(), os.getpid()
     assert not asyncio.run(take_profile(tmp_path, pid, watch, 3600))[0]
     with watch.profiling:
         assert "already" in asyncio.run(take_profile(tmp_path, pid, watch))[1]
@@ -104,11 +104,11 @@ def test_profiles_are_bounded_in_length_number_and_overlap(tmp_path, programs):
 
 def test_an_unwritable_folder_or_an_ended_worker_is_told(tmp_path, worker, programs):
     (tmp_path / "recorder").touch()
-    ok, message, data = asyncio.run(take_profile(tmp_path, worker.pid, MemoryWatch()))
+    ok, message, data = asyncio.run(take_profile(tmp_path, worker.pid, MemoryProfiler()))
     assert ok and "could not be saved" in message and data["file"] is None
     worker.kill()
     worker.wait()
-    ok, message, _ = asyncio.run(take_profile(tmp_path, worker.pid, MemoryWatch()))
+    ok, message, _ = asyncio.run(take_profile(tmp_path, worker.pid, MemoryProfiler()))
     assert not ok and "worker ended" in message
 
 
@@ -116,8 +116,8 @@ def test_an_unwritable_folder_or_an_ended_worker_is_told(tmp_path, worker, progr
 def test_py_spy_dies_with_the_process_that_started_it(tmp_path, worker):
     code = """
 import asyncio, pathlib, sys
-from edgeguard.recorder.profile import MemoryWatch, take_profile
-asyncio.run(take_profile(pathlib.Path(sys.argv[1]), int(sys.argv[2]), MemoryWatch(), 60))
+from edgeguard.recorder.profile import MemoryProfiler, take_profile
+asyncio.run(take_profile(pathlib.Path(sys.argv[1]), int(sys.argv[2]), MemoryProfiler(), 60))
 """
     parent = psutil.Popen([sys.executable, "-c", code, tmp_path, str(worker.pid)])
     try:

@@ -16,7 +16,7 @@ from edgeguard.pinning.revision import read_revision
 from edgeguard.samples.cache import Cache
 from edgeguard.samples.guard import compare, needs_model, setback
 from edgeguard.samples.listing import Sample, list_samples
-from edgeguard.samples.messages import Outcome
+from edgeguard.samples.messages import SampleResult
 from edgeguard.samples.prices import lighter_model_cost, prices
 from edgeguard.samples.runner import Runner
 from edgeguard.samples.scoring import interval
@@ -41,7 +41,7 @@ def revised(line, *models, samples="known", **tables):
 
 def verdicts(is_good, *detected):
     samples = [Sample(Path(f"{number}.png"), "", is_good) for number in range(len(detected[0]))]
-    return samples, *([Outcome((1, 1), (bool(each),)) for each in side] for side in detected)
+    return samples, *([SampleResult((1, 1), (bool(each),)) for each in side] for side in detected)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from edgeguard.config.reporting import MqttConfig
 from edgeguard.dashboard.server import serving
-from edgeguard.dashboard.settings import DEFAULT_LISTEN, Certificate, Login, Settings
+from edgeguard.dashboard.settings import DEFAULT_LISTEN, Certificate, Credentials, Settings
 from edgeguard.errors import UserError
 from edgeguard.redaction import remember_secrets
 
@@ -78,11 +78,11 @@ def _settings(args: argparse.Namespace) -> Settings:
         broker_url=mqtt.url,
         state_dir=args.state_dir or _default_state_dir(f"{url.netloc.rpartition('@')[2]}/{mqtt.prefix}"),
         prefix=mqtt.prefix,
-        broker_login=Login(unquote(url.username), broker_password) if url.username else None,
+        broker_login=Credentials(unquote(url.username), broker_password) if url.username else None,
         ca_file=args.ca_file,
         broker_certificate=_certificate(args.broker_cert, args.broker_key, "--broker"),
         listen=args.listen,
-        login=Login(args.user, password) if password else None,
+        login=Credentials(args.user, password) if password else None,
         https=_certificate(args.https_cert, args.https_key, "--https"),
         buttons=args.buttons,
     )

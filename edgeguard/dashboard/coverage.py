@@ -7,7 +7,7 @@ from datetime import datetime, tzinfo
 from typing import NamedTuple
 
 from edgeguard.dashboard.translation import reason_text
-from edgeguard.storage.coverage import Verdict
+from edgeguard.storage.coverage import PeriodVerdict
 
 _COLUMNS = (
     *("device", "from", "to", "utc_offset", "duration_s", "verdict", "reason"),
@@ -18,7 +18,7 @@ _COLUMNS = (
 class Period(NamedTuple):
     from_s: float
     to_s: float
-    verdict: Verdict
+    verdict: PeriodVerdict
     reason: str | None = None
     inspected: int = 0
     lighter: int = 0

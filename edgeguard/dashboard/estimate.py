@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from edgeguard.dashboard.coverage import Period
 from edgeguard.dashboard.inbound import Metrics, Status
 from edgeguard.sentences.because import SENTENCES as BECAUSE
-from edgeguard.storage.coverage import Verdict
+from edgeguard.storage.coverage import PeriodVerdict
 
 _SEAM_S = 0.05
 
@@ -35,7 +35,7 @@ def period_between(
         lighter = inspected if reason == "lighter_model" else 0
     else:
         lighter = min(inspected, max(0, after.frames_by_lighter_model - before.frames_by_lighter_model))
-    verdict: Verdict
+    verdict: PeriodVerdict
     if status and status.state == "idle" and not blind:
         verdict = "idle"
     elif missed or blind:

@@ -13,7 +13,7 @@ from starlette.requests import cookie_parser
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from edgeguard.dashboard.settings import Login, is_loopback
+from edgeguard.dashboard.settings import Credentials, is_loopback
 
 _HEADERS = {
     "content-security-policy": (
@@ -30,7 +30,7 @@ _WRONG_LOGINS_KEPT = 1000
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, login: Login | None) -> None:
+    def __init__(self, app: ASGIApp, login: Credentials | None) -> None:
         self._app = app
         self._secret = f"{login.user}:{login.password}".encode() if login else None
         self._wrong_logins: deque[tuple[float, str]] = deque(maxlen=_WRONG_LOGINS_KEPT)

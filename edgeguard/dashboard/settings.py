@@ -8,7 +8,7 @@ DEFAULT_LISTEN = "127.0.0.1:8090"
 
 
 @dataclass(frozen=True)
-class Login:
+class Credentials:
     user: str
     password: str | None = field(repr=False)
 
@@ -24,11 +24,11 @@ class Settings:
     broker_url: str
     state_dir: Path | None = None  # None keeps no history after a stop, and no session on the broker
     prefix: str = "edgeguard"
-    broker_login: Login | None = None
+    broker_login: Credentials | None = None
     ca_file: Path | None = None
     broker_certificate: Certificate | None = None
     listen: str = DEFAULT_LISTEN
-    login: Login | None = None
+    login: Credentials | None = None
     https: Certificate | None = None
     buttons: bool = False
 

@@ -23,7 +23,7 @@ _MOST_ACTIONS = 5000
 
 
 @dataclass
-class Findings:
+class ReportFacts:
     """Where a list is cut short, it keeps the latest, and the counts are of all."""
 
     config: Config
@@ -47,11 +47,11 @@ class Findings:
 
 def gather(
     config: Config, since_s: float, until_s: float, checkpoint: Mapping[str, float] | None
-) -> Findings:
+) -> ReportFacts:
     """`checkpoint` says, by camera, up to when the ledger is stored. It is None if no service runs."""
     stored_until_s, is_running = checkpoint or {}, checkpoint is not None
     history = RecordedHistory(config.state_dir, since_s, until_s)
-    found = Findings(config, Series(history.rows(), since_s, until_s))
+    found = ReportFacts(config, Series(history.rows(), since_s, until_s))
     try:
         with reading(config.state_dir) as database:
             _add_events(found, database, since_s, until_s)
@@ -77,7 +77,7 @@ def gather(
     return found
 
 
-def _add_events(found: Findings, database: sqlite3.Connection, since_s: float, until_s: float) -> None:
+def _add_events(found: ReportFacts, database: sqlite3.Connection, since_s: float, until_s: float) -> None:
     for event in map(json.loads, read_events(database, since_s)):
         if unix_s_of(event) > until_s:
             continue

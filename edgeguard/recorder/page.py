@@ -8,7 +8,7 @@ from datetime import datetime
 from edgeguard import __version__
 from edgeguard.recorder.event_table import event_table
 from edgeguard.recorder.files import Record
-from edgeguard.recorder.findings import Findings
+from edgeguard.recorder.findings import ReportFacts
 from edgeguard.recorder.history import unix_s_of
 from edgeguard.recorder.markup import STYLE, fixed, key, note, table, text, when
 from edgeguard.recorder.parts import parts_tables
@@ -35,7 +35,7 @@ _VERDICTS = {
 }
 
 
-def page(found: Findings) -> str:
+def page(found: ReportFacts) -> str:
     series, title = found.series, f"edgeguard report: {text(found.config.device.id)}"
     zone = f"{datetime.fromtimestamp(series.until_s).astimezone():UTC%z}"
     sentences = [f'<li class="warning">{text(each)}</li>' for each in found.problems]
@@ -107,7 +107,7 @@ def _latest(shown: int, total: int, advice: str) -> str:
     return note(f"These are the latest {shown} of {total:,}; {advice}.") if total > shown else ""
 
 
-def _pictures(found: Findings) -> Iterator[str]:
+def _pictures(found: ReportFacts) -> Iterator[str]:
     yield from picture_plots(found.series)
     if found.picture_events:
         total = found.kinds["picture_drift"] + found.kinds["picture_restored"]
@@ -116,14 +116,14 @@ def _pictures(found: Findings) -> Iterator[str]:
         yield table(["Time", "What happened to the picture"], rows, cells_need_names=False)
 
 
-def _events(found: Findings) -> Iterator[str]:
+def _events(found: ReportFacts) -> Iterator[str]:
     if found.events:
         yield _latest(len(found.events), found.kinds.total(), "`edgeguard events` lists them all")
         numbers = {each["id"]: at for at, one in enumerate(found.incidents, 1) for each in one["events"]}
         yield event_table(found.events, numbers)
 
 
-def _incidents(found: Findings) -> Iterator[str]:
+def _incidents(found: ReportFacts) -> Iterator[str]:
     if cut := _latest(len(found.incidents), found.incident_count, "use --until for earlier ones"):
         yield cut
     for number, incident in enumerate(found.incidents, 1):
@@ -136,7 +136,7 @@ def _incidents(found: Findings) -> Iterator[str]:
             yield f"<h4>Log</h4><pre>{text(log)}</pre>"
 
 
-def _profile(found: Findings) -> Iterator[str]:
+def _profile(found: ReportFacts) -> Iterator[str]:
     if found.profile is None:
         return
     taken = f"Worker {found.profile['pid']}, {when(unix_s_of(found.profile))}"

@@ -19,7 +19,7 @@ KEPT_PROFILES = 10
 LONGEST_S = 60
 _REMEMBERED_WORKERS = 4  # the active one, a standby, and those on their way in and out
 
-Outcome = tuple[bool, str, dict[str, Any]]
+ProfileReply = tuple[bool, str, dict[str, Any]]
 
 
 class Snapshot(NamedTuple):
@@ -27,7 +27,7 @@ class Snapshot(NamedTuple):
     usages: dict[str, Usage]
 
 
-class MemoryWatch:
+class MemoryProfiler:
     def __init__(self) -> None:
         self._fresh: dict[int, Future[Snapshot]] = {}
         self.profiling = threading.Lock()
@@ -45,7 +45,9 @@ class MemoryWatch:
         return read.result() if read is not None and read.done() and not read.exception() else None
 
 
-async def take_profile(state_dir: Path, pid: int, watch: MemoryWatch, duration_s: float = 5) -> Outcome:
+async def take_profile(
+    state_dir: Path, pid: int, watch: MemoryProfiler, duration_s: float = 5
+) -> ProfileReply:
     """It is ok if the memory part is there; the sentence says why, if the flame graph is not."""
     if not 0 < duration_s <= LONGEST_S:
         return False, f"A profile must last more than 0 and at most {LONGEST_S} s.", {}
@@ -64,7 +66,7 @@ async def take_profile(state_dir: Path, pid: int, watch: MemoryWatch, duration_s
         return False, f"The worker's memory cannot be read: {error.strerror}.", {}
 
 
-def _take(folder: Path, pid: int, watch: MemoryWatch, duration_s: float) -> Outcome:
+def _take(folder: Path, pid: int, watch: MemoryProfiler, duration_s: float) -> ProfileReply:
     fresh = watch.fresh(pid)
     before = fresh or _snapshot(pid)
     path = folder / f"{0:08d}{files.SUFFIX}"

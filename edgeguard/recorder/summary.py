@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from edgeguard.recorder.findings import Findings
+from edgeguard.recorder.findings import ReportFacts
 from edgeguard.recorder.markup import counted
 from edgeguard.recorder.parts import parts_sentence
 from edgeguard.storage.coverage import Period
@@ -25,7 +25,7 @@ _HAPPENINGS = {
 }
 
 
-def summary(found: Findings) -> Iterator[str]:
+def summary(found: ReportFacts) -> Iterator[str]:
     if found.parts is not None:
         yield parts_sentence(found.parts)
     for camera, periods in found.coverage.items():
@@ -65,7 +65,7 @@ def _coverage(camera: str, periods: Sequence[Period]) -> str:
     return f"Camera {camera}: {'; '.join(clauses)}."
 
 
-def _readings(found: Findings) -> Iterator[str]:
+def _readings(found: ReportFacts) -> Iterator[str]:
     series, playbook = found.series, found.config.playbook
     mean_ms, worst_ms = series.mean("latency_p95_ms"), series.highest("latency_p95_ms")
     if mean_ms is not None and worst_ms is not None:

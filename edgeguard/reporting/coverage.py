@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any, get_args
 
 from edgeguard.reporting.messages import iso_utc
-from edgeguard.storage.coverage import Period, Verdict
+from edgeguard.storage.coverage import Period, PeriodVerdict
 
 
 class CoverageTotals:
@@ -15,7 +15,7 @@ class CoverageTotals:
         self._inspected: Counter[str] = Counter()
         self._missed: Counter[str] = Counter()
         self._lighter = 0
-        self._duration_s = dict.fromkeys(get_args(Verdict), 0.0)
+        self._duration_s = dict.fromkeys(get_args(PeriodVerdict), 0.0)
         self.lighter_models: set[str] = set()
 
     def add(self, period: Period) -> None:

@@ -10,7 +10,7 @@ from edgeguard.errors import UserError
 from edgeguard.pinning.revision import Revision
 from edgeguard.samples.inspector import Inspector, digest, every_inspector, ladder_of
 from edgeguard.samples.listing import Sample
-from edgeguard.samples.messages import Outcome
+from edgeguard.samples.messages import SampleResult
 from edgeguard.samples.runner import ModelFailedError, Runner, beside_the_worker, would_load
 from edgeguard.sentences import Sentence, say
 from edgeguard.threads import off_the_loop
@@ -96,7 +96,9 @@ def compare_with(runner: Runner, new: Revision, old: Revision) -> Comparison:
     )
 
 
-def setback(samples: Sequence[Sample], now: Sequence[Outcome], before: Sequence[Outcome]) -> Setback:
+def setback(
+    samples: Sequence[Sample], now: Sequence[SampleResult], before: Sequence[SampleResult]
+) -> Setback:
     """Pure. Pictures that either side could not judge are left out."""
     both = [
         (sample, new.detected[0], old.detected[0])

@@ -21,7 +21,7 @@ class Judge(NamedTuple):
     thresholds: tuple[float, ...] = ()
 
 
-class Outcome(NamedTuple):
+class SampleResult(NamedTuple):
     size: tuple[int, int] | None
     # At each threshold. Empty for a picture that cannot be read, or that shows another view.
     detected: tuple[bool, ...]

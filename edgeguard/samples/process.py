@@ -16,7 +16,7 @@ from edgeguard.inference.load import load_detector
 from edgeguard.inference.verifying import verify_files
 from edgeguard.ipc.parent import Parent
 from edgeguard.modelspec import Found, ModelPin
-from edgeguard.samples.messages import Failed, Judge, Load, Outcome, Tolerance
+from edgeguard.samples.messages import Failed, Judge, Load, SampleResult, Tolerance
 from edgeguard.samples.tolerance import ToleranceSearch
 from edgeguard.station.rules import judge, rule_problems
 
@@ -34,16 +34,16 @@ class _Bench:
         self._frame: Image = np.empty((order.camera.height, order.camera.width, 3), np.uint8)
         self._search = ToleranceSearch(lambda frame: self._fails(self._find(frame)), order.camera.region)
 
-    def judge(self, order: Judge) -> Outcome:
+    def judge(self, order: Judge) -> SampleResult:
         try:
             size = self._read(order.path)
         except (UnreadableImageError, OSError) as error:
-            return Outcome(None, (), str(getattr(error, "strerror", None) or error))
+            return SampleResult(None, (), str(getattr(error, "strerror", None) or error))
         if not is_same_view(size, (self._camera.width, self._camera.height)):
-            return Outcome(size, ())
+            return SampleResult(size, ())
         found = self._find(self._frame)
         each = [_at_threshold(found, threshold) for threshold in order.thresholds] or [found]
-        return Outcome(size, tuple(map(self._fails, each)))
+        return SampleResult(size, tuple(map(self._fails, each)))
 
     def spoil(self, path: Path) -> Tolerance:
         self._read(path)

@@ -14,7 +14,7 @@ from edgeguard.samples.cache import Cache
 from edgeguard.samples.child import SilentError, StoppedError, Subprocess
 from edgeguard.samples.inspector import Inspector, digest
 from edgeguard.samples.listing import MAX_SAMPLES, Sample
-from edgeguard.samples.messages import Failed, Judge, Load, Outcome, Spoil, Tolerance
+from edgeguard.samples.messages import Failed, Judge, Load, SampleResult, Spoil, Tolerance
 from edgeguard.threads import in_thread
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ class Runner:
 
     def outcomes(
         self, inspector: Inspector, samples: Sequence[Sample], thresholds: tuple[float, ...] = ()
-    ) -> list[Outcome]:
+    ) -> list[SampleResult]:
         cache, key = Cache(inspector.revision.config.state_dir), inspector.cache_key(thresholds)
         known = _known_outcomes(cache.read(key), len(thresholds) or 1)
         if new := {each.sha256: each.path for each in samples if each.sha256 not in known}:
@@ -59,7 +59,7 @@ class Runner:
                     cache.write(key, {name: each for name, each in reversed(latest.items()) if each.size})
         return [known[each.sha256] for each in samples]
 
-    def own_outcomes(self, inspector: Inspector, samples: Sequence[Sample]) -> list[Outcome]:
+    def own_outcomes(self, inspector: Inspector, samples: Sequence[Sample]) -> list[SampleResult]:
         """On the camera's own samples, each of which must be readable and of its size."""
         outcomes = self.outcomes(inspector, samples)
         problems = [
@@ -116,7 +116,7 @@ class Runner:
             yield ask
 
 
-def sample_problem(inspector: Inspector, sample: Sample, outcome: Outcome) -> str | None:
+def sample_problem(inspector: Inspector, sample: Sample, outcome: SampleResult) -> str | None:
     view = inspector.view
     if outcome.size is None:
         return f"{sample.path} cannot be read: {outcome.problem}"
@@ -127,9 +127,11 @@ def sample_problem(inspector: Inspector, sample: Sample, outcome: Outcome) -> st
     return None
 
 
-def _known_outcomes(stored: dict[str, Any], verdicts: int) -> dict[str, Outcome]:
+def _known_outcomes(stored: dict[str, Any], verdicts: int) -> dict[str, SampleResult]:
     with suppress(TypeError, ValueError):
-        known = {name: Outcome((w, h), tuple(detected)) for name, ((w, h), detected, _) in stored.items()}
+        known = {
+            name: SampleResult((w, h), tuple(detected)) for name, ((w, h), detected, _) in stored.items()
+        }
         return {name: each for name, each in known.items() if len(each.detected) in (0, verdicts)}
     return {}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edgeguard.samples.listing import Sample
-from edgeguard.samples.messages import Outcome
+from edgeguard.samples.messages import SampleResult
 
 THRESHOLDS = (0.05, 0.1, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _Z_95 = 1.959964
@@ -19,7 +19,7 @@ class Score(NamedTuple):
     false_rejects: list[Path]
 
 
-def score(samples: Sequence[Sample], outcomes: Sequence[Outcome], column: int = 0) -> Score:
+def score(samples: Sequence[Sample], outcomes: Sequence[SampleResult], column: int = 0) -> Score:
     """`column` is a threshold's place, where the outcomes are by threshold."""
     judged = [(sample, outcome.detected[column]) for sample, outcome in zip(samples, outcomes, strict=True)]
     good = sum(bool(sample.is_good) for sample in samples)

@@ -7,7 +7,7 @@ from edgeguard.config.ladders import Ladder
 from edgeguard.config.schema import Config
 from edgeguard.modelspec import ModelInfo
 from edgeguard.setup.finding import Finding, fail, ok, warning
-from edgeguard.supervisor.revisions.preflight import Findings
+from edgeguard.supervisor.revisions.model_loads import LoadResults
 from edgeguard.units import format_duration, format_size
 
 # A smaller gain is within the measurement's noise, and not worth a worse model.
@@ -25,7 +25,7 @@ class Timing(NamedTuple):
         return f"P95 {format_duration(self.p95_ms / 1000)}{where}, {format_size(self.footprint_bytes)}"
 
 
-def timings_in(findings: Findings) -> dict[str, Timing]:
+def timings_in(findings: LoadResults) -> dict[str, Timing]:
     return {
         name: Timing(ready.trial_p95_ms, findings.footprint_bytes[name], ready.info)
         for name, ready in findings.ready.items()

@@ -9,7 +9,7 @@ from itertools import count
 from edgeguard.reporting.codes import PartReason
 from edgeguard.reporting.results import FrameRecord
 from edgeguard.station.part import JudgedPart, OpenPart, Shot
-from edgeguard.station.plan import Plan
+from edgeguard.station.plan import StationPlan
 
 MOST_OPEN_PARTS = 2000
 # A trigger may be heard after its frame, and a frame after its part has closed. So both are remembered.
@@ -20,7 +20,7 @@ _RECENT_PARTS = 64
 class StationCore:
     def __init__(
         self,
-        plan: Plan,
+        plan: StationPlan,
         *,
         on_verdict: Callable[[JudgedPart], None],
         on_begin: Callable[[], None] = lambda: None,
@@ -35,7 +35,7 @@ class StationCore:
         self._unsettled: dict[tuple[str, int], Shot] = {}
         self._recent: dict[str, deque[Shot]] = {}
 
-    def replan(self, plan: Plan, now_s: float) -> None:
+    def replan(self, plan: StationPlan, now_s: float) -> None:
         if plan.run.product != self.plan.run.product:
             self._product_since_s = now_s
         self.plan = plan

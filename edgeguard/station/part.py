@@ -6,7 +6,7 @@ from typing import NamedTuple
 from edgeguard.reporting.codes import MissReason, PartReason
 from edgeguard.reporting.results import FrameRecord, Inspection, RunIdentity
 from edgeguard.station.messages import PartVerdict
-from edgeguard.station.plan import Plan
+from edgeguard.station.plan import StationPlan
 
 
 @dataclass(eq=False, slots=True)
@@ -56,7 +56,7 @@ class JudgedPart:
 
 @dataclass(eq=False, slots=True)
 class OpenPart:
-    plan: Plan
+    plan: StationPlan
     began_s: float
     part_id: str | None = None
     trigger_number: int | None = None

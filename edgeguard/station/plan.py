@@ -15,7 +15,7 @@ _TOGETHER_WITHIN_S = 0.025
 
 
 @dataclass(frozen=True)
-class Plan:
+class StationPlan:
     """A part keeps the plan that was in force when it began."""
 
     run: RunIdentity
@@ -42,12 +42,12 @@ class Plan:
         return (match and match[1]) or None
 
 
-def plan_of(config: Config, run: RunIdentity) -> Plan:
+def plan_of(config: Config, run: RunIdentity) -> StationPlan:
     station = config.station
     assert station is not None
     whole_wait_s = (0.0, station.deadline_s or WAIT_FOR_A_FRAME_S)
     cameras = station.cameras or list(config.cameras)
-    return Plan(
+    return StationPlan(
         run,
         station.parts_by,
         {name: config.cameras[name].trigger_window_s or whole_wait_s for name in cameras},

@@ -8,7 +8,7 @@ from typing import Literal
 
 from edgeguard.storage.records import Run, Span, read_runs, read_spans
 
-Verdict = Literal["inspected", "lighter_model", "partly_missed", "missed", "idle", "blind", "unknown"]
+PeriodVerdict = Literal["inspected", "lighter_model", "partly_missed", "missed", "idle", "blind", "unknown"]
 
 # A gap this short between two spans comes from rounding or from a tiny correction of the clock.
 _SEAM_S = 0.05
@@ -18,7 +18,7 @@ _SEAM_S = 0.05
 class Period:
     """A time with one verdict."""
 
-    verdict: Verdict
+    verdict: PeriodVerdict
     from_s: float
     to_s: float
     reason: str | None = None
@@ -85,7 +85,7 @@ def _period(span: Span, from_s: float, to_s: float) -> Period:
     if span.blind is not None:
         return Period("idle" if span.blind == "no_parts" else "blind", from_s, to_s, span.blind)
     inspected, missed = Counter(span.inspected), Counter(span.missed)
-    verdict: Verdict = "lighter_model" if span.lighter else "inspected"
+    verdict: PeriodVerdict = "lighter_model" if span.lighter else "inspected"
     if missed:
         verdict = "partly_missed" if inspected else "missed"
     reason = missed.most_common(1)[0][0] if missed else None

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from playwright.sync_api import expect, sync_playwright
 
 from edgeguard.dashboard.server import serving
-from edgeguard.dashboard.settings import Login, Settings
+from edgeguard.dashboard.settings import Credentials, Settings
 from support.waiting import free_port, need
 
 LOGIN = {"username": "operator", "password": "open sesame"}
@@ -30,7 +30,7 @@ class Dashboard(ExitStack):
 
     def __init__(self, broker, folder):
         super().__init__()
-        login, listen = Login(*LOGIN.values()), f"127.0.0.1:{free_port()}"
+        login, listen = Credentials(*LOGIN.values()), f"127.0.0.1:{free_port()}"
         self._settings = Settings(broker.url, folder / "dashboard", listen=listen, login=login, buttons=True)
         self.start()
 

@@ -6,9 +6,9 @@ from contextlib import closing
 from http.client import HTTPConnection, HTTPSConnection
 from urllib.parse import urlsplit
 
-from edgeguard.dashboard.settings import Login
+from edgeguard.dashboard.settings import Credentials
 
-LOGIN = Login("operator", "correct hörse")
+LOGIN = Credentials("operator", "correct hörse")
 
 
 def logged_in(password=LOGIN.password):

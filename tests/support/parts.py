@@ -7,7 +7,7 @@ from edgeguard.reporting.results import FrameRecord, Inspection, RunIdentity
 from edgeguard.station.core import StationCore
 from edgeguard.station.describing import part_message
 from edgeguard.station.part import JudgedPart, View
-from edgeguard.station.plan import Plan
+from edgeguard.station.plan import StationPlan
 from edgeguard.station.rules import Verdict
 
 RUN = RunIdentity("line1", "a", "0123456789ab")
@@ -24,7 +24,7 @@ SCRATCH = Inspection(
 class Bench:
     def __init__(self, parts_by, cameras=("top", "side"), window_s=(-0.01, 0.03), deadline_s=0.2, **more):
         pattern = re.compile(more["pattern"]) if "pattern" in more else None
-        self.plan = Plan(
+        self.plan = StationPlan(
             RUN, parts_by, dict.fromkeys(cameras, window_s), deadline_s, more.get("within_s"), pattern
         )
         self.judged, self.is_triggered, self._seq = [], more.get("is_triggered", True), 0

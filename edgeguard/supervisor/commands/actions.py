@@ -10,7 +10,7 @@ from edgeguard.errors import UserError
 from edgeguard.events import Report
 from edgeguard.pinning.choosing import one_line
 from edgeguard.pinning.history import Entry
-from edgeguard.recorder.profile import MemoryWatch, take_profile
+from edgeguard.recorder.profile import MemoryProfiler, take_profile
 from edgeguard.reporting.commands import Command, Refusal
 from edgeguard.reporting.messages import Reply, iso_utc
 from edgeguard.sentences import as_data, say
@@ -45,7 +45,7 @@ class Actions:
         """`save` stores the baselines and what operators have declared."""
         self._core, self._line, self._files = core, core.line, files
         self._reporter, self._save = reporter, save
-        self._memory: dict[int, MemoryWatch] = {}  # by the pid of each active worker
+        self._memory: dict[int, MemoryProfiler] = {}  # by the pid of each active worker
 
     def watch_workers(self) -> None:
         pids = [each.active.pid for each in self._line.pipelines if each.active is not None]
@@ -197,7 +197,7 @@ class Actions:
         self._save()
 
 
-def _memory_watch(pid: int) -> MemoryWatch:
-    watch = MemoryWatch()
+def _memory_watch(pid: int) -> MemoryProfiler:
+    watch = MemoryProfiler()
     watch.worker_started(pid)
     return watch

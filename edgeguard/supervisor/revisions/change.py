@@ -19,7 +19,7 @@ Cancel = Callable[[], object]
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SampleCheck:
     """How a revision did on the samples, beside the last good one."""
 
     is_worse: bool = False
@@ -39,7 +39,7 @@ class Files(Protocol):
     ) -> Cancel: ...
 
     def compare(
-        self, new: Revision, old: Revision, done: Callable[[Comparison | UserError], None], *, may_load: bool
+        self, new: Revision, old: Revision, done: Callable[[SampleCheck | UserError], None], *, may_load: bool
     ) -> Cancel: ...
 
     def save_history(self) -> None: ...
@@ -55,7 +55,7 @@ class Change:
         self.state: State = "reading"
         self.since_s = line.host.now_s()
         self.revision: Revision | None = None
-        self.comparison = Comparison()
+        self.comparison = SampleCheck()
         # Why it was rejected. None if the files hold the revision that runs.
         self.error: UserError | None = None
         self.is_rollback = False
@@ -94,7 +94,7 @@ class Change:
         self._move("read")
         is_same_product = bool(new.file.products) or _product(new) == _product(last_good)
         if not (is_same_product and (new.has_samples or last_good.has_samples)):
-            self._compared(Comparison(), accept_worse)
+            self._compared(SampleCheck(), accept_worse)
             return
         lacking = line.pool.budget.lacking_for(None, new.config.inference.handover_margin_bytes)
         may_load = lacking is None or not any(each.active for each in line.pipelines)
@@ -104,13 +104,13 @@ class Change:
             new, last_good, lambda result: self._compared(result, accept_worse), may_load=may_load
         )
 
-    def _compared(self, result: Comparison | UserError, accept_worse: bool) -> None:
+    def _compared(self, result: SampleCheck | UserError, accept_worse: bool) -> None:
         self._line.pool.budget.release(self)
         if isinstance(result, UserError):
             if not accept_worse:
                 self.refuse(result)
                 return
-            result = Comparison(True, say("revisions.not_compared", cause=one_line(result)))
+            result = SampleCheck(True, say("revisions.not_compared", cause=one_line(result)))
         self.comparison = result
         if result.is_worse and not (accept_worse or result.accepted_by):
             self.refuse(UserError(result.sentence))

@@ -17,8 +17,9 @@ from edgeguard.sentences import say
 from edgeguard.storage.atomic import write_atomically
 from edgeguard.supervisor import tasks
 from edgeguard.supervisor.line import Line
-from edgeguard.supervisor.revisions.change import Cancel, Comparison
-from edgeguard.supervisor.revisions.preflight import Findings, check_files
+from edgeguard.supervisor.revisions.change import Cancel, SampleCheck
+from edgeguard.supervisor.revisions.model_loads import LoadResults
+from edgeguard.supervisor.revisions.preflight import check_files
 from edgeguard.threads import off_the_loop
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ class RevisionFiles:
         )
 
     def compare(
-        self, new: Revision, old: Revision, done: Callable[[Comparison | UserError], None], *, may_load: bool
+        self, new: Revision, old: Revision, done: Callable[[SampleCheck | UserError], None], *, may_load: bool
     ) -> Cancel:
         return _begin(lambda: self._compare(new, old, may_load), done)
 
@@ -66,14 +67,14 @@ class RevisionFiles:
         self._on_switch()
 
     def _read(self) -> Revision:
-        revision, findings = read_or_refuse(self._path), Findings()
+        revision, findings = read_or_refuse(self._path), LoadResults()
         for product in revision.every_product():
             check_files(product, findings)
         if findings.problems:
             raise UserError("\n".join(dict.fromkeys(findings.problems)))
         return revision
 
-    async def _compare(self, new: Revision, old: Revision, may_load: bool) -> Comparison:
+    async def _compare(self, new: Revision, old: Revision, may_load: bool) -> SampleCheck:
         from edgeguard.samples import guard  # Only a line with samples pays for it.
 
         # The old revision's model files may have been overwritten since.
@@ -83,7 +84,7 @@ class RevisionFiles:
         if not may_load and await guard.needs_model(new, old):
             raise UserError(say("revisions.no_room_to_compare"))
         found = await guard.compare(new, old)
-        return Comparison(found.is_worse, found.sentence, found.evidence, found.accepted_by)
+        return SampleCheck(found.is_worse, found.sentence, found.evidence, found.accepted_by)
 
     async def _save(self) -> None:
         async with self._saving:

@@ -18,7 +18,7 @@ from edgeguard.supervisor.workers.worker import Owner, Worker
 
 
 @dataclass
-class Findings:
+class LoadResults:
     ready: dict[str, ModelReady] = field(default_factory=dict)  # by model
     footprint_bytes: dict[str, int] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
@@ -48,7 +48,7 @@ class ModelLoads:
     ) -> None:
         self._pool, self._loads = pool, deque(loads)
         self._stops_early, self._to_pin, self._timed = stops_early, to_pin, timed
-        self.findings = Findings(footprint_bytes=pool.budget.footprints_bytes)
+        self.findings = LoadResults(footprint_bytes=pool.budget.footprints_bytes)
         self.warm: dict[Plan, Worker] = {}
         # The loads that were left out, because memory could not hold them beside the line.
         self.skipped: list[Load] = []

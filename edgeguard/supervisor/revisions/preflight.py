@@ -12,16 +12,14 @@ from edgeguard.supervisor.child import until
 from edgeguard.supervisor.frames.rings import make_rings
 from edgeguard.supervisor.local_host import LocalHost
 from edgeguard.supervisor.plan import plans_for
-from edgeguard.supervisor.revisions.model_loads import Findings, Load, ModelLoads
+from edgeguard.supervisor.revisions.model_loads import Load, LoadResults, ModelLoads
 from edgeguard.supervisor.workers.life_cycle import GONE_WITHIN_S
 from edgeguard.supervisor.workers.pool import WorkerPool
-
-__all__ = ["Findings", "check", "check_files"]
 
 _TICK_S = 0.02
 
 
-async def check(revision: Revision, *, to_pin: bool = False, timed: bool = False) -> Findings:
+async def check(revision: Revision, *, to_pin: bool = False, timed: bool = False) -> LoadResults:
     """Loads each model of one product in a real worker, as `run` would. No camera is touched.
 
     With `to_pin`, no model is held to the lock file, and each gives its answer on the test picture.
@@ -42,7 +40,7 @@ async def check(revision: Revision, *, to_pin: bool = False, timed: bool = False
     return loads.findings
 
 
-def check_files(revision: Revision, findings: Findings) -> None:
+def check_files(revision: Revision, findings: LoadResults) -> None:
     file, mqtt = revision.file, revision.config.mqtt
     for name, camera in file.config.cameras.items():
         _check_source(file, name, findings)
@@ -58,7 +56,7 @@ def check_files(revision: Revision, findings: Findings) -> None:
             findings.problems.append(f"{file.path}: {error}")
 
 
-def _check_source(file: ConfigFile, name: str, findings: Findings) -> None:
+def _check_source(file: ConfigFile, name: str, findings: LoadResults) -> None:
     key, source = ("cameras", name, "source"), file.config.cameras[name].source
     if source.startswith("/") and not os.access(source, os.R_OK):
         cause = "cannot be read" if os.path.lexists(source) else "does not exist"
