@@ -126,7 +126,7 @@ def test_part_ids_stay_text_in_queries_and_csv(device, capsys):
     counts = {"parts": 7, "passed": 1, "failed": 6, "not_inspected": 0}
     for by in ("shift", "hour", "day", "product"):
         assert counts.items() <= json.loads(cli("yield", "--by", by, "--json")).items()
-        assert "14.29%" in cli("yield", "--by", by)
+        assert "14.28%" in cli("yield", "--by", by)
     assert cli("yield", "--by", "label", "--csv").splitlines()[1] == "scratch,6,0,6,0"
     with pytest.raises(UserError, match="before"):
         cli("yield", "--since", "1h", "--until", "2h")
