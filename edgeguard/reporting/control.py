@@ -87,10 +87,11 @@ class ControlServer:
 
     async def _keep_the_socket(self) -> None:
         """Makes it again if it is deleted, alone or with the state folder."""
+        path = self._state_dir / SOCKET_NAME
         while True:
             await asyncio.sleep(_CHECK_EVERY_S)
             with suppress(OSError):
-                if not await off_the_loop((self._state_dir / SOCKET_NAME).exists):
+                if not await off_the_loop(path.exists):
                     await self._open(await off_the_loop(self._listen))
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -35,6 +35,7 @@ class StoreWriter:
 
     def __init__(self, state_dir: Path, report: Callable[[Report], None]) -> None:
         self.state_dir, self._path = state_dir, state_dir / FILE_NAME
+        self._log_path = state_dir / f"{FILE_NAME}-wal"
         self._report = report
         self._waiting: deque[Statement | Callable[[], object]] = deque(maxlen=_MAX_WAITING)
         self._carried_over: list[Statement] = []
@@ -137,7 +138,7 @@ class StoreWriter:
             self._report(report)
 
     def _inodes_now(self) -> tuple[int | None, ...]:
-        return _inode(self._path), _inode(Path(f"{self._path}-wal"))
+        return _inode(self._path), _inode(self._log_path)
 
     def _let_go_of_deleted_files(self) -> None:
         """SQLite would go on writing to them without an error, where nobody can read it."""

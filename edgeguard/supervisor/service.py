@@ -108,6 +108,8 @@ class Service:
             _Chore(2, lambda: tasks.begin(self._file_watch.look()), now_s + 1),
             _Chore(60, reporter.checkpoint, now_s + 60),
             _Chore(60, lambda: self._files.save_history() if self._files.is_behind else None, now_s + 60),
+            # Ended workers and revisions hold cycles. Python would let megabytes of those pile up first.
+            _Chore(60, gc.collect, now_s + 30),
             _Chore(1800, self._save, now_s + 1800),
             _Chore(3600, lambda: reporter.store.write(*records.prune_by_count()), now_s),
             # This is not done at the start: a clock that boots in the future would take everything for old.

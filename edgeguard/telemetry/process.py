@@ -22,10 +22,10 @@ _RECOUNT_MANY_FDS_S = 5
 
 def with_worker(reading: Reading, pid: int, ring_bytes: int) -> Reading:
     """`reading` with the worker's figures, which are None if it has vanished or is a zombie."""
-    status = {name: int(value) for name, value in _STATUS_FIELD.findall(_read(Path(f"/proc/{pid}/status")))}
+    status = {name: int(value) for name, value in _STATUS_FIELD.findall(_read(f"/proc/{pid}/status"))}
     if b"VmRSS" not in status:
         return replace(reading, rss_bytes=None, vms_bytes=None, open_fds=None, fd_limit=None, threads=None)
-    fd_limit = _FD_LIMIT.search(_read(Path(f"/proc/{pid}/limits")))
+    fd_limit = _FD_LIMIT.search(_read(f"/proc/{pid}/limits"))
     return replace(
         reading,
         rss_bytes=status[b"VmRSS"] * 1024 - min(status.get(b"RssShmem", 0) * 1024, ring_bytes),
@@ -39,7 +39,7 @@ def with_worker(reading: Reading, pid: int, ring_bytes: int) -> Reading:
 def _open_fds(pid: int, table_size: int) -> int | None:
     try:
         # Linux 6.2 and later give the count as the folder's size. JetPack 6 has 5.15.
-        if count := Path(f"/proc/{pid}/fd").stat().st_size:
+        if count := os.stat(f"/proc/{pid}/fd").st_size:
             return count
         if table_size > _MANY_FDS:
             return _list_fds_once_a_period(pid, time.monotonic() // _RECOUNT_MANY_FDS_S)
@@ -78,8 +78,9 @@ def _room_bytes(cgroup: Path) -> int:
     return max(0, limit - used + sum(map(int, cache)))
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path | str) -> bytes:
     try:
-        return path.read_bytes()
+        with open(path, "rb") as file:
+            return file.read()
     except OSError:
         return b""

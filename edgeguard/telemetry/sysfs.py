@@ -41,6 +41,8 @@ class Sysfs:
 
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._mode_file = root / "var/lib/nvpmodel/status"
+        self._clients_file = root / "sys/kernel/debug/nvmap/iovmm/clients"
         self._over_current_events: int | None = None
         self.find_files()
 
@@ -93,14 +95,12 @@ class Sysfs:
         return None if before is None or now is None else now > before
 
     def _power_mode(self) -> str | None:
-        mode = re.search(r"pmode:(\d+)", _text(self._root / "var/lib/nvpmodel/status"))
+        mode = re.search(r"pmode:(\d+)", _text(self._mode_file))
         return self._mode_names.get(int(mode[1]), f"mode {int(mode[1])}") if mode else None
 
     def _gpu_bytes_by_pid(self) -> dict[int, int]:
         totals: Counter[int] = Counter()
-        for pid, kibibytes in _NVMAP_CLIENT.findall(
-            _text(self._root / "sys/kernel/debug/nvmap/iovmm/clients")
-        ):
+        for pid, kibibytes in _NVMAP_CLIENT.findall(_text(self._clients_file)):
             totals[int(pid)] += int(kibibytes) * 1024
         # Thor lists every process at 0K, because CUDA bypasses nvmap there.
         return {pid: size for pid, size in totals.items() if size}

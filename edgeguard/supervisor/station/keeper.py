@@ -57,6 +57,7 @@ class Keeper:
         on_outgoing: Callable[[], object],
     ) -> None:
         self.settings, self._state_dir = settings, state_dir
+        self._path = state_dir / files.FILE_NAME
         self._report, self._on_counts, self._on_outgoing = report, on_counts, on_outgoing
         # The next messages for the broker, in order. The loop takes them, and calls `wake` for more.
         self.outgoing: deque[Outgoing] = deque()
@@ -155,7 +156,7 @@ class Keeper:
         self._unwritten, self._sent_unwritten = [], 0
 
     def _open(self) -> sqlite3.Connection:
-        path = self._state_dir / files.FILE_NAME
+        path = self._path
         if self._database is not None and not (path.exists() and path.stat().st_ino == self._inode):
             self._shut()
             self._report(alarm("state_lost", say("station.deleted", file=str(path)), file=str(path)))
