@@ -19,6 +19,8 @@ _NETWORK_TIMEOUT_S = 5.0
 _SNAPSHOT_FPS = 5.0
 # Some cameras send a key frame only to a new viewer, so a damaged picture would stay damaged.
 _MAX_FRAMES_WITHOUT_KEY = 900
+# Titles come in any encoding, and are not used. PyAV 19 takes them all, and no longer has this argument.
+_ANY_TITLE: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 # Probing would hold back the first second of frames and then hand them over in one stale burst.
 _NO_PROBING = {"probesize": "32", "analyzeduration": "0", "fpsprobesize": "0"}
 # Sound is left out, so that every lost packet is one of the picture's.
@@ -165,14 +167,15 @@ class StreamCamera(Camera):
         return None
 
     def _open_as(self, format_name: str | None) -> InputContainer:
-        return av.open(
+        container: InputContainer = av.open(
             self._request.source,
             "r",
             format=format_name,
             options=self._options(),
-            metadata_errors="replace",  # Titles come in any encoding, and are not used.
             timeout=(_NETWORK_TIMEOUT_S, None),  # The supervisor judges any silence after opening.
+            **_ANY_TITLE,
         )
+        return container
 
     def _options(self) -> dict[str, str]:
         asked = {

@@ -57,11 +57,12 @@ class Anomalib(Layout):
         return Found(found.rows, found.truncated, score=score, heat=heat_map(levels, placement.frame_size))
 
     def _over_the_frame(self, levels: Array, score: float, placement: Placement) -> Array:
-        levels = np.asarray(levels.reshape(levels.shape[-2:]), np.float32)
+        map_height, map_width = levels.shape[-2:]
+        levels = np.asarray(levels.reshape(map_height, map_width), np.float32)
         require_finite(levels.min(), peak := levels.max())
         if peak > 1:  # Only the score was scaled, so the map is made to agree with it.
             levels = levels * (score / peak)
-        across, down = levels.shape[1] / self.input_size[0], levels.shape[0] / self.input_size[1]
+        across, down = map_width / self.input_size[0], map_height / self.input_size[1]
         _, left, top, width, height = placement
         rows = slice(int(top * down), int(np.ceil((top + height) * down)))
         return levels[rows, int(left * across) : int(np.ceil((left + width) * across))]

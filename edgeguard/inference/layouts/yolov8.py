@@ -60,5 +60,5 @@ class Yolov8(BoxLayout):
         best_bits = scores.view(np.uint32).max(axis=0, out=self._best.view(np.uint32))
         if best_bits.max() > BITS_OF_ONE:
             scores.max(axis=0, out=self._best)
-            require_scores(scores.min(), self._best.max())
+            require_scores(scores.min(), float(self._best.max()))
         return self._best
