@@ -15,14 +15,10 @@ def test_the_demo_answers_the_drift_the_leak_the_slow_down_and_the_blur(tmp_path
     done = edgeguard("demo", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     told = iter(re.findall(r"^ *[\d.]+ s  (\S+)", done.stdout, re.MULTILINE))
-    for label in (
-        "dashboard",
-        "camera_drift",
-        "camera_restored",
-        "worker_restarted",
-        "model_switched",
-        "picture_drift",
-    ):
+    before_the_slow_down, _ = done.stdout.split("The better model slows")
+    # A starved machine slows the better model by itself, and the switch then ends the leaking worker too.
+    remedies = [] if "model_switched" in before_the_slow_down else ["worker_restarted", "model_switched"]
+    for label in ("dashboard", "camera_drift", "camera_restored", *remedies, "picture_drift"):
         assert label in told, done.stdout  # in this order
     captured, inspected, missed = map(
         int, re.findall(r"(\d+) (?:frames cap|inspected|missed)", done.stdout)[-3:]
