@@ -187,9 +187,11 @@ def test_when_memory_runs_out_the_worker_is_killed_and_the_unit_goes_on(guest):
     worker, pid = healthy(guest)["worker_pid"], unit(guest, "MainPID")
     assert guest.run(f"cat /proc/{{{pid},{worker}}}/oom_score_adj").split() == ["-900", "1000"]
     # Many times the worker's size, so that only the scores can make the kernel pass it over.
-    hog = f"import os\nheld = []\nwhile os.path.exists('/proc/{worker}/exe'): held.append(b'1' * 2**21)"
+    hog = "held = []\nwhile 'oom_kill 0' in open('/proc/vmstat').read(): held.append(b'1' * 2**21)"
     guest.attempt(f"python3 -c {shlex.quote(hog)}")
-    assert re.findall(r"Out of memory: Killed process (\d+)", guest.run("dmesg"))[0] == str(worker)
+    # The playbook may have replaced the worker as memory ran short, so its score names it, and not its id.
+    scores = re.findall(r"Out of memory: Killed process .* oom_score_adj:(\S+)", guest.run("dmesg"))
+    assert scores[0] == "1000"
     healthy(guest, lambda status: status["worker_pid"] != worker)
     assert unit(guest, "MainPID") == pid
     print(guest.run(f"edgeguard events {CONFIG} | tail -5"))
@@ -238,7 +240,7 @@ def test_the_root_helpers_and_a_watched_folder_work_from_inside_the_sandbox(gues
     ask_for_restart = "from edgeguard.supervisor.cameras.argus import _ask_for_restart as ask; print(ask())"
     daemon_pid = "systemctl show nvargus-daemon --value --property MainPID"
     before = guest.run(daemon_pid)
-    assert "denied" in guest.run(f"sudo -u visitor /opt/edgeguard/bin/python -c '{ask_for_restart}'")
+    assert "denied" in guest.run(f"sudo -u nobody /opt/edgeguard/bin/python -c '{ask_for_restart}'")
     assert guest.run(f"sudo -u edgeguard /opt/edgeguard/bin/python -c '{ask_for_restart}'") == "None"
     until(guest, lambda: guest.run(daemon_pid) not in (before, "0"), "nvargus-daemon to be restarted")
 
