@@ -81,15 +81,17 @@ def test_the_kept_copy_runs_when_the_models_folder_has_gone(device):
 
 
 DEAD_SHARE = """
-import io, os, time
+import io, os, pathlib, time
 
 def hanging(call):
     def guarded(path, *more, **keywords):
         while "dead_share" in str(path) and os.access(os.environ["SHARE_IS_DEAD"], os.F_OK):
             time.sleep(1)
         return call(path, *more, **keywords)
-    return staticmethod(guarded)
+    return guarded
 
+# On Python 3.10, pathlib keeps the functions that it found when it was imported.
+pathlib.Path.stat, pathlib.Path.open = map(hanging, (pathlib.Path.stat, pathlib.Path.open))
 os.stat, os.lstat, os.open, io.open = map(hanging, (os.stat, os.lstat, os.open, io.open))
 """
 
