@@ -67,9 +67,9 @@ def test_ten_times_the_sustainable_rate(device):
     assert (status["state"], status["reason"]) == ("degraded", "overload")
     shares = Counter(result["camera"] for result in steady)
     assert min(shares["fast"], shares["slow"]) >= 0.4 * len(steady)
-    # All but the odd one, whose result a busy machine may hold up on its way out.
+    # A frame may start at the limit, and its result then has a way to go. Without it, waits are seconds.
     waits_ms = sorted(result["age_ms"] - result["latency_ms"] for result in steady)
-    assert waits_ms[len(steady) * 9 // 10] < 300
+    assert waits_ms[len(steady) * 9 // 10] < 2 * 300
     device.assert_every_frame_has_one_result_in_order()
     assert len(device.events("frames_missed")) < len(device.missed()) / 20
     for name, message in coverage(device).items():
