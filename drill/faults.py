@@ -12,6 +12,7 @@ from functools import partial
 import psutil
 
 from drill.damage import STATE_FILES, WAYS, damage
+from drill.rig import STABLE_AFTER_S
 
 _DAY_S = 86_400
 _UNCLEAN_START = "started", {"last_stop_was_clean": False}
@@ -51,6 +52,10 @@ def _signal(process, number):
 @contextmanager
 def strike(role, number, rig, _random):
     """SIGKILL, or a SIGSTOP that nobody lifts."""
+    if role == "standby":
+        # Losses in quick succession share one alarm. Nothing shows when a standby counts as stable again.
+        rig.process(role)
+        time.sleep(1.5 * STABLE_AFTER_S)
     process, is_kill = rig.process(role), number == signal.SIGKILL
     camera_was_lost = rig.status()["cameras"]["top"]["state"] == "not_inspecting"
     _signal(process, number)

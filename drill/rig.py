@@ -22,6 +22,7 @@ from support.waiting import need
 
 # The longest wait of the service's own is the minute that a capture process gets to load.
 PATIENCE_S = 90
+STABLE_AFTER_S = 1
 _WIDTH, _HEIGHT, _FPS = 160, 96, 10
 
 
@@ -52,7 +53,7 @@ class Rig:
             models=[device.faulty("heavy", {"delay_ms": 5}), {"name": "light", "path": str(light)}],
             inference={"standby": True, "timeout": "3s", "load_timeout": "20s", "max_frame_age": "1s"},
             playbook={
-                "restart": {"stable_after": "1s", "backoff_max": "4s"},
+                "restart": {"stable_after": f"{STABLE_AFTER_S}s", "backoff_max": "4s"},
                 "memory": {"restart_above": "200MB", "recurs_within": "1s"},
                 "latency": {"recover_after": "5s"},
             },
