@@ -21,7 +21,7 @@ _PAGE_RUNS = 12
 _READ_AGAIN_AFTER_S = 10.0
 # A broker that hangs up on this topic must not cost the other topics their connection every minute.
 _REST_AFTER_REFUSAL_S = 24 * 3600.0
-# Saving it after each page would double what a healthy line writes. After a crash, a few pages come again.
+# Saving it after each page would cost a second commit every minute. After a crash, a few pages come again.
 _SAVE_PLACE_EVERY_S = 1800.0
 _SAVE_PLACE = f"""UPDATE documents SET json = ? WHERE name = '{records.LEDGER_DOCUMENT}' AND instr(json, ?)"""
 
