@@ -68,6 +68,7 @@ def in_the_namespace():
             bench.event("camera_restored")
             ids = [frame.frame_id for frame in bench.next_frames(5)[-5:]]
             assert ids == sorted(set(ids)) and bench.link.brightness > 0
+            assert bench.frames[-1].delay_s is not None
             assert largest_socket_buffer_bytes() > USUAL_SOCKET_BUFFER_BYTES
             print(EXPOSURE_REGISTER, 777, file=camera.stdin, flush=True)
             assert bench.event("camera_drift", 2).data["actual"]["controls"]["ExposureTimeAbs"] == 777

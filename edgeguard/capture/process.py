@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from edgeguard.backoff import backoff_s
 from edgeguard.camera import Camera, Frame
+from edgeguard.capture.delay import DelayMeter
 from edgeguard.capture.fitting import Fitter, is_same_view, size_of
 from edgeguard.capture.picture import Picture, PictureCheck
 from edgeguard.capture.pins import setting_differences, tidy
@@ -55,6 +56,7 @@ class Capture:
         self._watch.hear(order.sight)
         self._folder: WatchedFolder | None = None
         self._rate: RateMeter | None = None
+        self._delays = DelayMeter()
         self._settings: dict[str, Any] | None = None
         self._settings_due_s = self._brightness_due_s = 0.0
         self._cpu_s = time.process_time()
@@ -118,7 +120,9 @@ class Capture:
                 self._settings_due_s = now_s + _SETTINGS_EVERY_S
                 self._read_settings(camera)
             if frame is not None:
-                captured = self._take(camera, frame, now_s)._replace(lost_before=frame.lost_before)
+                delay_s = self._delays.delay_s(frame.timestamp_s, now_s)
+                captured = self._take(camera, frame, now_s)
+                captured = captured._replace(lost_before=frame.lost_before, delay_s=delay_s)
                 if self._folder is not None and camera is self._folder:
                     captured = self._folder.with_its_file(captured)
                 self._parent.send(captured)
@@ -138,6 +142,7 @@ class Capture:
         is_recording = camera.is_recording and camera is not self._folder
         self._picture_check.source_is(recording=is_recording, triggered=triggered)
         self._rate = None if triggered or camera.is_recording else RateMeter()
+        self._delays = DelayMeter()
         self._parent.send(messages.CameraOpened(camera.can_wait, camera.is_recording))
         self._settings_due_s = 0.0  # again with the first frame, when a stream knows more
         if triggered:

@@ -78,6 +78,8 @@ class Captured(NamedTuple):
     # For an image in a watched folder: when it was finished, which may be long before `captured_s`.
     arrived_s: float | None = None
     image_file: ImageFile | None = None
+    # How much later than usual it came. None if the camera's timestamps do not tell.
+    delay_s: float | None = None
 
 
 class SettingsSeen(NamedTuple):

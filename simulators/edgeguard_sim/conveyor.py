@@ -18,7 +18,8 @@ from edgeguard.inference.detector import Image
 from edgeguard.modelspec import Row
 
 # What is under the camera: the part's serial number, its product, and whether this side has a defect.
-PULSE = struct.Struct(">IB?")
+# Then the time of the pulse, since a real camera stamps its frame at once, however busy the device is.
+PULSE = struct.Struct(">IB?d")
 _DEFECT_BOX = (8, 8, 24, 24)
 
 
@@ -57,13 +58,13 @@ class ConveyorCamera(Camera):
         if self._unplugged and Path(self._unplugged).exists():
             raise OSError("the simulated camera is unplugged")
 
-    def _picture(self, serial: int, product: int, has_defect: bool) -> Frame:
+    def _picture(self, serial: int, product: int, has_defect: bool, pulse_s: float) -> Frame:
         image = np.roll(self._belt, serial, axis=1)
         x1, y1, x2, y2 = _DEFECT_BOX
         # The defect's shade is its product's number, so another product's model does not see it.
         if has_defect:
             image[y1:y2, x1:x2] = product
-        return Frame(image, name=name_of(serial))
+        return Frame(image, name=name_of(serial), timestamp_s=pulse_s)
 
 
 def open_camera(request: CameraRequest) -> ConveyorCamera:

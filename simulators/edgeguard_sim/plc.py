@@ -112,7 +112,8 @@ class SimulatedPlc:
         self._untold.append(part)
         self._sensor.set()
         for port in self._camera_ports:
-            wire.sendto(PULSE.pack(part.serial, part.product or 1, port == bad_side), ("127.0.0.1", port))
+            pulse = PULSE.pack(part.serial, part.product or 1, port == bad_side, part.at_s)
+            wire.sendto(pulse, ("127.0.0.1", port))
 
     def _scan_for_ever(self) -> None:
         while not self._stopping.is_set():

@@ -3,9 +3,7 @@
 It is `plugin:edgeguard_sim.wafer_conveyor:open_camera`, with the options of `sim:wafer` and a `port`.
 """
 
-import fcntl
 import socket
-import struct
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,8 +16,6 @@ from edgeguard_sim.conveyor import PULSE, name_of
 
 # By then the part has left the camera's view. On a busy machine there is then no picture of it.
 IN_VIEW_S = 0.08
-_SIOCGSTAMP = 0x8906
-_TIMEVAL = struct.Struct("ll")
 
 
 class ConveyorWaferCamera(WaferCamera):
@@ -37,17 +33,15 @@ class ConveyorWaferCamera(WaferCamera):
             self._read_controls()
             frame = None
             with suppress(TimeoutError):
-                serial, _, is_defective = PULSE.unpack(self._wire.recv(PULSE.size))
+                serial, _, is_defective, pulse_s = PULSE.unpack(self._wire.recv(PULSE.size))
                 index = next(each for each in indexes if bool(self._wafer.defects(each)) == is_defective)
-                frame = Frame(self._expose(index).image, name=name_of(serial))
-            yield frame if frame is not None and self._pulse_age_s() < IN_VIEW_S else None
+                image = self._expose(index).image
+                if time.monotonic() - pulse_s < IN_VIEW_S:
+                    frame = Frame(image, name=name_of(serial), timestamp_s=pulse_s)
+            yield frame
 
     def close(self) -> None:
         self._wire.close()
-
-    def _pulse_age_s(self) -> float:
-        seconds, microseconds = _TIMEVAL.unpack(fcntl.ioctl(self._wire, _SIOCGSTAMP, bytes(_TIMEVAL.size)))
-        return float(time.time() - seconds - microseconds / 1e6)
 
 
 def open_camera(request: CameraRequest) -> Camera:

@@ -30,10 +30,11 @@ class Bench:
         self.judged, self.is_triggered, self._seq = [], more.get("is_triggered", True), 0
         self.core = StationCore(self.plan, on_verdict=self.judged.append)
 
-    def frame(self, camera, at_s, outcome=None, name=None, run=RUN, made_s=None, **more):
+    def frame(self, camera, at_s, outcome=None, name=None, run=RUN, made_s=None, delay_s=None, **more):
         """With an outcome, it is settled at once. An image in a folder may have been made earlier."""
         self._seq += 1
         frame = FrameRecord(camera, self._seq, at_s if made_s is None else made_s, name=name, run=run)
+        frame.delay_s = delay_s
         self.core.admit(frame, at_s, is_triggered=self.is_triggered, **more)
         if outcome is not None:
             self.settle(frame, outcome, at_s)

@@ -56,6 +56,7 @@ def test_frames_that_the_driver_drops_are_counted():
         lost = sum(each.lost_before for each in frames)
         print(f"{lost} lost beside {len(frames)} that came")
         assert lost >= len(frames) / 2
+        assert frames[-1].delay_s is not None  # The driver's timestamps come through.
         assert bench.link.queue.captured == len(bench.frames) + sum(e.lost_before for e in bench.frames[1:])
 
 

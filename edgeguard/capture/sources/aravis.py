@@ -37,6 +37,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "arv_buffer_new_allocate": (_OBJECT, c_size_t),
     "arv_buffer_get_status": (c_int, _OBJECT),
     "arv_buffer_get_frame_id": (c_uint64, _OBJECT),
+    "arv_buffer_get_timestamp": (c_uint64, _OBJECT),
     "arv_buffer_get_image_width": (c_int, _OBJECT),
     "arv_buffer_get_image_height": (c_int, _OBJECT),
     "arv_buffer_get_data": (POINTER(ctypes.c_uint8), _OBJECT, POINTER(c_size_t)),

@@ -31,6 +31,7 @@ _OPTIONS = {"export_side_data": "film_grain"}
 class Decoded(NamedTuple):
     picture: av.VideoFrame | None  # None if it is not whole.
     lost_before: int
+    timestamp_s: float | None
 
 
 @dataclass
@@ -187,11 +188,13 @@ class Decoder:
 
     def _account(self, sent: _Sent, picture: av.VideoFrame | None) -> Iterator[Decoded]:
         lost = self._gaps.lost_before(sent.pts)
+        time_base = self._stream.time_base
+        timestamp_s = None if sent.pts is None or time_base is None else float(sent.pts * time_base)
         if not self._is_joining:
-            yield Decoded(picture, lost)
+            yield Decoded(picture, lost, timestamp_s)
         elif picture is not None:
             self._is_joining = False
-            yield Decoded(picture, 0)
+            yield Decoded(picture, 0, timestamp_s)
 
 
 def _showing_order(sent: _Sent) -> tuple[int, int]:

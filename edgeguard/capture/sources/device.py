@@ -46,7 +46,8 @@ class V4l2Camera(Camera):
                 lost = self._drops.lost_before_held_buffer()  # `retrieve` gives the buffer back.
                 (is_read, image), complaints = with_complaints(partial(self._capture.retrieve, buffer))
                 buffer = image if is_read and not lacks_data(complaints) else None
-                yield Frame(buffer, lost_before=lost)
+                timestamp_s = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000  # It is the driver's.
+                yield Frame(buffer, lost_before=lost, timestamp_s=timestamp_s)
             elif self._only_timed_out():
                 yield None
             else:

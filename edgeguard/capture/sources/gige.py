@@ -82,8 +82,12 @@ class GigeCamera(Camera):
                 self._ask("get_integer", "Width")  # This raises if the camera has gone.
                 yield None
                 continue
-            is_whole = call("arv_buffer_get_status", buffer) == _SUCCESS
-            yield Frame(self._picture(buffer) if is_whole else None, call("arv_buffer_get_frame_id", buffer))
+            frame_id = call("arv_buffer_get_frame_id", buffer)
+            if call("arv_buffer_get_status", buffer) == _SUCCESS:
+                timestamp_s = call("arv_buffer_get_timestamp", buffer) / 1e9
+                yield Frame(self._picture(buffer), frame_id, timestamp_s=timestamp_s)
+            else:  # If its first packet was lost, the buffer still has an older frame's timestamp.
+                yield Frame(None, frame_id)
         raise OSError("it did not restart with its locked settings")
 
     def settings(self) -> Mapping[str, Any]:

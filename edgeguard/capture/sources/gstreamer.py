@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeguard.camera import Camera, CameraRequest, Frame
-from edgeguard.capture.sources.libgstreamer import GError, MapInfo, MiniObject, gstreamer, take_message
+from edgeguard.capture.sources.libgstreamer import Buffer, GError, MapInfo, gstreamer, take_message
 
 _WAIT_NS = 250_000_000
+_NO_TIME = 2**64 - 1
 _STATE_NULL, _STATE_PLAYING, _STATE_CHANGE_FAILED = 1, 4, 0
 _ERROR_MESSAGE, _MAP_READ, _BUFFER_CORRUPTED = 2, 1, 256
 # The formats that are taken as they are, with a sample's type and the channels. The rest are converted.
@@ -67,7 +68,8 @@ class GstreamerCamera(Camera):
             self._take_back_sample()
             if sample := self._gst.gst_app_sink_try_pull_sample(self._sink, _WAIT_NS):
                 any_frame = True
-                yield Frame(self._picture(sample))
+                pts_ns = Buffer.from_address(self._gst.gst_sample_get_buffer(sample)).pts_ns
+                yield Frame(self._picture(sample), timestamp_s=None if pts_ns == _NO_TIME else pts_ns / 1e9)
             elif cause := self._error():
                 raise OSError(cause)
             elif not self._gst.gst_app_sink_is_eos(self._sink):
@@ -136,7 +138,7 @@ class GstreamerCamera(Camera):
         sample_bytes = np.dtype(dtype).itemsize
         row_bytes = width * channels * sample_bytes
         row_bytes += -row_bytes % 4  # GStreamer pads each row.
-        if mapped.size < row_bytes * height or MiniObject.from_address(buffer).flags & _BUFFER_CORRUPTED:
+        if mapped.size < row_bytes * height or Buffer.from_address(buffer).flags & _BUFFER_CORRUPTED:
             return None
         data = np.ctypeslib.as_array(mapped.data, (mapped.size,))
         strides = (row_bytes, channels * sample_bytes, sample_bytes)

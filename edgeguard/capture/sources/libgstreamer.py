@@ -13,10 +13,20 @@ class GError(ctypes.Structure):
     _fields_ = (("domain", c_uint), ("code", c_int), ("message", c_char_p))
 
 
-class MiniObject(ctypes.Structure):
+class Buffer(ctypes.Structure):
     """The beginning of a GstBuffer."""
 
-    _fields_ = (("type", c_size_t), ("references", c_int), ("lock_state", c_int), ("flags", c_uint))
+    _fields_ = (
+        ("type", c_size_t),
+        ("references", c_int),
+        ("lock_state", c_int),
+        ("flags", c_uint),
+        ("functions", c_void_p * 3),
+        ("private_number", c_uint),
+        ("private_pointer", c_void_p),
+        ("pool", c_void_p),
+        ("pts_ns", c_uint64),
+    )
 
 
 class MapInfo(ctypes.Structure):

@@ -111,11 +111,18 @@ class StreamCamera(Camera):
 
     def _decode(self, *, is_joining: bool) -> Iterator[Frame]:
         decoder = Decoder(self._container, is_joining=is_joining, double_check=self._double_checks())
-        for picture, lost_before in decoder.frames():
+        # Over HTTP, FFmpeg makes the timestamps up from a guessed rate.
+        has_clock = self._request.source.startswith("rtsp")
+        for picture, lost_before, timestamp_s in decoder.frames():
             if self._pacer is not None:
                 self._pacer.wait()
             if picture is not None:
-                yield Frame(self._image(picture), predicted=not picture.key_frame, lost_before=lost_before)
+                yield Frame(
+                    self._image(picture),
+                    predicted=not picture.key_frame,
+                    lost_before=lost_before,
+                    timestamp_s=timestamp_s if has_clock else None,
+                )
             elif self.is_recording or decoder.frames_since_key < _MAX_FRAMES_WITHOUT_KEY:
                 yield Frame(None, lost_before=lost_before)
             else:
