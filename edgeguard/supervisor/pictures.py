@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +28,8 @@ _OR_MOST_BYTES = 32_000_000
 _MOST_SHARE_OF_RING = 1 / 3
 _WAIT_FOR_VERDICT_S = 1.0
 _REMEMBERED_FILES = 4000
+# Parts can share a free-running camera's frame, so its file is remembered a little beyond the first verdict.
+_REMEMBERED_AFTER_A_VERDICT = 64
 
 _Key = tuple[str, int]  # a frame's camera and seq
 _Snapshot = tuple[dict[str, Any], asyncio.Future[Encoded]]
@@ -56,6 +58,7 @@ class Pictures:
         # A part's verdict decides whether its pictures are kept, so its frames wait here for it.
         self._waiting: dict[_Key, _Borrowed] = {}
         self._kept_as: dict[_Key, Literal["pass", "fail"]] = {}
+        self._on_record: deque[_Key] = deque()
         self.dropped = 0
 
     async def snapshot(self, camera: str) -> dict[str, Any]:
@@ -129,8 +132,12 @@ class Pictures:
         key = (frame.camera, frame.seq)
         if key in self._waiting:
             self._decide(key, kind)
-        kept_as = self._kept_as.get(key)
-        return kept_as and f"{PARTS_FOLDER}/{kept_as}/{_file_name(frame)}"
+        if (kept_as := self._kept_as.get(key)) is None:
+            return None
+        self._on_record.append(key)
+        if len(self._on_record) > _REMEMBERED_AFTER_A_VERDICT:
+            self._kept_as.pop(self._on_record.popleft(), None)
+        return f"{PARTS_FOLDER}/{kept_as}/{_file_name(frame)}"
 
     def is_in_no_part(self, frame: FrameRecord) -> None:
         """The newest such frame of each camera stays, as a trigger may still claim it."""
