@@ -5,6 +5,7 @@ import pytest
 
 from support.broker import Broker
 from support.device import Device
+from support.floor import Floor
 from support.rtsp import RtspServer
 
 # onnxruntime would otherwise send usage data when a test imports it directly.
@@ -58,3 +59,9 @@ def _no_skips_in_ci(report):
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr[-1]}"
     return report
+
+
+@pytest.fixture
+def floor(tmp_path):
+    with closing(Floor(tmp_path)) as floor:
+        yield floor
