@@ -9,7 +9,7 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from edgeguard.cli import client
-from edgeguard.errors import NotRunningError
+from edgeguard.errors import UnreachableError
 from support.broker import strict_json
 
 
@@ -35,7 +35,7 @@ class Witness:
 
     def _watch(self, device):
         while True:
-            with suppress(NotRunningError):
+            with suppress(UnreachableError):
                 for result in map(strict_json, client.stream(device.home, "watch")):
                     self.results[result["run_id"]].append(result)
                     if result["result"] != "not_inspected":

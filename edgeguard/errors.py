@@ -13,11 +13,15 @@ class ModelError(UserError):
         self.key = key
 
 
-class NotRunningError(Exception):
+class UnreachableError(Exception):
     """The service cannot be reached. The command prints the message and exits 1."""
 
 
-class NoAnswerError(NotRunningError):
+class NotRunningError(UnreachableError):
+    """Nothing listens on its socket."""
+
+
+class NoAnswerError(UnreachableError):
     """It may well be running, and hold the cameras."""
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from edgeguard.cli import arguments, client
 from edgeguard.cli.text import say, say_diff
 from edgeguard.config.locating import locate
-from edgeguard.errors import NoAnswerError, NotRunningError, UserError
+from edgeguard.errors import NotRunningError, UserError
 from edgeguard.pinning.revision import read_revision
 
 
@@ -22,8 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     try:
         apply(args.config, accept_worse=args.accept_worse)
-    except NoAnswerError:
-        raise
     except NotRunningError as error:
         read_revision(args.config, needs_secrets=False)  # a broken file is the more useful news
         raise NotRunningError(f"{error}; the edit is tried at the next start") from None

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from edgeguard import __version__
 from edgeguard.cli.arguments import CommandParser
-from edgeguard.errors import NotRunningError, UserError
+from edgeguard.errors import UnreachableError, UserError
 from edgeguard.redaction import redact
 
 COMMANDS = {
@@ -61,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         code: int = _run(args)
         sys.stdout.flush()
-    except (UserError, NotRunningError) as error:
+    except (UserError, UnreachableError) as error:
         print(f"edgeguard: {redact(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, UserError) else 1
     except KeyboardInterrupt:

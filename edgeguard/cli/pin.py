@@ -20,7 +20,7 @@ from edgeguard.cli.apply import apply
 from edgeguard.cli.progress import Progress
 from edgeguard.cli.text import say
 from edgeguard.config.locating import Home, locate
-from edgeguard.errors import NoAnswerError, NotRunningError, UserError
+from edgeguard.errors import NotRunningError, UserError
 from edgeguard.pinning.history import read_history
 from edgeguard.pinning.lock import Acceptance, Lock, lock_path, parse_lock, read_lock_text
 from edgeguard.pinning.revision import Contents, Revision, read_revision
@@ -83,8 +83,6 @@ def run(args: argparse.Namespace) -> int:
 def _running_contents(home: Home) -> Contents | None:
     try:
         answer = client.ask(home, "revision")
-    except NoAnswerError:  # It may still hold the cameras.
-        raise
     except NotRunningError:
         return None
     return Contents(tuple(answer["layers"]), answer["lock"], answer["model_sha256"])

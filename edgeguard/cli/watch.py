@@ -8,7 +8,7 @@ from contextlib import suppress
 from edgeguard.cli import arguments, client
 from edgeguard.cli.text import local_time, result_line, say
 from edgeguard.config.locating import locate
-from edgeguard.errors import NotRunningError
+from edgeguard.errors import UnreachableError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
                 say(f"{local_time(result['ts'], date=False)}  {result_line(result)}")
     except KeyboardInterrupt:
         return 0
-    with suppress(NotRunningError):
+    with suppress(UnreachableError):
         client.ask(home, "status")
         print("edgeguard: the service hung up, because the results were read too slowly", file=sys.stderr)
         return 1

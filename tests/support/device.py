@@ -13,7 +13,7 @@ import tomlkit
 from edgeguard.cli import client
 from edgeguard.config.loading import load_config
 from edgeguard.config.locating import locate
-from edgeguard.errors import NotRunningError
+from edgeguard.errors import UnreachableError
 from edgeguard.reporting.event_data import EVENT_DATA
 from edgeguard.storage.database import reading
 from edgeguard.storage.records import read_events
@@ -88,7 +88,7 @@ class Device:
         return self
 
     def _watch(self, results):
-        with suppress(NotRunningError):
+        with suppress(UnreachableError):
             for line in client.stream(self.home, "watch"):
                 results.append(strict_json(line))
 
@@ -108,7 +108,7 @@ class Device:
         return (self.folder / "log").read_text()
 
     def status(self):
-        with suppress(NotRunningError):
+        with suppress(UnreachableError):
             return client.ask(self.home, "status")
         return None
 
