@@ -39,8 +39,8 @@ class Frame:
     `name`, such as a file's name or a part's serial number, is echoed in the result as `frame_name`.
     `predicted` marks a compressed stream's frames between key frames, which may repeat on a live scene.
     `lost_before` counts the frames lost just before this one, where no `frame_id` shows them.
-    `timestamp_s` is when the camera or its driver took the frame, on any steady clock. With it, a frame
-    that is held up on its way still joins its own part.
+    `timestamp_s` is when the camera or its driver took the frame, on any clock that counts real seconds.
+    With it, a frame that is delayed on its way cannot pass a later part.
     """
 
     image: "NDArray[Any] | None"

@@ -60,6 +60,7 @@ AlarmReason = Literal[
     "records_lost",
     "plc_unavailable",
     "trigger_windows_overlap",
+    "frame_late",
     "sparkplug_unavailable",
 ]
 

@@ -77,6 +77,7 @@ ALARMS = {
     "product_unavailable": "The product that was asked for is unknown or cannot load. The line is not ready",
     "records_lost": "Part records were removed before the broker had them, or could not be written",
     "plc_unavailable": "`plc.modbus` cannot be served",
+    "frame_late": "A frame came so late that it may show an earlier part, so it did not count",
     "trigger_windows_overlap": "A frame fitted two parts. Make that camera's `trigger_window` shorter",
     "sparkplug_unavailable": "Sparkplug messages cannot be sent",
 }

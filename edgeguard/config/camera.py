@@ -157,6 +157,11 @@ class CameraConfig(ViewConfig):
         description="When this camera's frame of a part comes, counted from the trigger, such as "
         '`["-10ms", "80ms"]`. Default: from 0 to the deadline.',
     )
+    use_timestamps: bool = Field(
+        True,
+        description="With `[station]`, a frame does not count for a part if the camera's timestamps show "
+        "that it was taken too early. Turn it off if the camera's clock is wrong.",
+    )
     bit_depth: int = Field(16, ge=9, le=16, description="How many bits of a 16-bit frame are in use.")
     max_memory_growth_bytes: Bytes = default(
         "300MiB",

@@ -43,13 +43,8 @@ class FrameRecord:
     message: Result | None = None
     # A trigger has picked it from a camera that runs freely, so a part's verdict depends on it.
     is_picked: bool = False
-    # How much later than usual it came, if the camera's timestamps tell.
+    # Set if the camera's timestamps show that it came later than usual.
     delay_s: float | None = None
-
-    @property
-    def due_s(self) -> float | None:
-        """When it would have come, had nothing held it up. This time links it to a part."""
-        return None if self.captured_s is None else self.captured_s - (self.delay_s or 0)
 
 
 def result_message(run: RunIdentity, frame: FrameRecord) -> Result:

@@ -20,6 +20,9 @@ SENTENCES = {
     "windows_overlap": "A frame from camera {camera} fitted two parts, so neither was inspected. "
     "Make its trigger_window shorter than the time between parts, or a late frame may be taken for the "
     "next part's.",
+    "frame_late": "A frame from camera {camera} came so late that it may show an earlier part, so a part was "
+    "not inspected. The device or the network may be too busy. If the camera's clock is wrong, set "
+    "use_timestamps = false.",
     "plc_unavailable": "The PLC cannot connect, because {address} cannot be served ({cause}).",
     "plc_refused": "A Modbus client at {address} was refused, because it is not in plc.allow_from.",
 }

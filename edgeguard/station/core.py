@@ -84,13 +84,13 @@ class StationCore:
         `is_triggered`: the camera takes one frame of each part, where others run freely.
         """
         self.expire(now_s)
-        if frame.camera not in self.plan.windows_s or (due_s := frame.due_s) is None:
+        if frame.camera not in self.plan.windows_s or frame.captured_s is None:
             return False
         shot = self._unsettled[frame.camera, frame.seq] = Shot(frame, is_triggered)
         if self.plan.parts_by == "trigger":
             self._join_triggers(shot)
         else:
-            new = OpenPart(self.plan, due_s, refusal="changeover" if is_changing_product else None)
+            new = OpenPart(self.plan, frame.captured_s, refusal="changeover" if is_changing_product else None)
             part = self._by_name(shot, new) if self.plan.parts_by == "name" else self._by_time(shot, new)
             part.take(shot)
             if part is new:
@@ -192,8 +192,8 @@ class StationCore:
 def _fits(part: OpenPart, shot: Shot) -> bool:
     if part.plan.parts_by != "trigger":  # It began before an edit, and time says nothing about its frames.
         return False
-    camera, due_s = shot.frame.camera, shot.frame.due_s
+    camera, captured_s = shot.frame.camera, shot.frame.captured_s
     window_s = part.plan.windows_s.get(camera)
-    if window_s is None or due_s is None or (camera in part.shots and not shot.is_triggered):
+    if window_s is None or captured_s is None or (camera in part.shots and not shot.is_triggered):
         return False
-    return window_s[0] <= due_s - part.began_s <= window_s[1]
+    return window_s[0] <= captured_s - part.began_s <= window_s[1]

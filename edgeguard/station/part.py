@@ -47,6 +47,8 @@ class JudgedPart:
     views: dict[str, View]
     # The cameras whose frame fitted another part too.
     disputed: tuple[str, ...] = ()
+    # The cameras whose frame was refused, because it was taken before its time.
+    late: tuple[str, ...] = ()
 
     @property
     def defects(self) -> list[Inspection]:
@@ -66,8 +68,14 @@ class OpenPart:
     takes_frames: bool = True
     is_extra: bool = False
     is_closed: bool = False
+    late_cameras: set[str] = field(default_factory=set)
 
     def take(self, shot: Shot) -> None:
+        """A delay can spoil a part. It never moves a frame to another, since the clock may be wrong."""
+        if self._is_too_late(shot):
+            self.late_cameras.add(shot.frame.camera)
+            if self.plan.parts_by == "trigger" and not shot.is_triggered:
+                return  # A later frame of a camera that runs freely may still serve.
         shots = self.shots.setdefault(shot.frame.camera, [])
         if not self.is_closed:
             shots.append(shot)
@@ -105,8 +113,19 @@ class OpenPart:
         has_no_time = any(view.frame and view.frame.captured_s is None for view in views.values())
         began_s = None if has_no_time else self.began_s
         disputed = tuple(name for name, shots in self.shots.items() if any(s.is_disputed for s in shots))
+        lacking = [name for name, view in views.items() if view.outcome in ("missing_frame", "extra_frame")]
+        late = tuple(name for name in lacking if name in self.late_cameras)
         return JudgedPart(
-            self.plan.run, self.part_id, self.trigger_number, began_s, now_s, verdict, reason, views, disputed
+            self.plan.run,
+            self.part_id,
+            self.trigger_number,
+            began_s,
+            now_s,
+            verdict,
+            reason,
+            views,
+            disputed,
+            late,
         )
 
     def _view(self, camera: str) -> View:
@@ -121,7 +140,15 @@ class OpenPart:
         run = shot.frame.run or self.plan.run
         if self.refusal == "changeover" or run.product != self.plan.run.product:
             return "changeover"
+        if self._is_too_late(shot):
+            return "missing_frame"
         return "extra_frame" if shot.is_disputed else shot.outcome or "deadline"
+
+    def _is_too_late(self, shot: Shot) -> bool:
+        frame = shot.frame
+        if frame.captured_s is None or not frame.delay_s:
+            return False
+        return self.plan.is_too_late(frame.camera, frame.captured_s - self.began_s, frame.delay_s)
 
 
 # Of several reasons, the part gets the one that says most about the cause.

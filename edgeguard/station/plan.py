@@ -32,6 +32,16 @@ class StationPlan:
         """How long a part waits for its frames."""
         return self.deadline_s or max(WAIT_FOR_A_FRAME_S, *(to_s for _, to_s in self.windows_s.values()))
 
+    def is_too_late(self, camera: str, after_s: float, delay_s: float) -> bool:
+        """Whether a frame that came `after_s` after a part began may show an earlier part."""
+        if self.parts_by == "trigger":
+            return after_s - delay_s < self.windows_s[camera][0]
+        # A lone camera's frame is a part whenever it comes, but a PLC finds that part by its age.
+        is_timed = self.together_within_s is not None or self.deadline_s is not None
+        return (
+            self.parts_by == "frame" and is_timed and delay_s > (self.together_within_s or _TOGETHER_WITHIN_S)
+        )
+
     def id_in(self, name: str | None) -> str | None:
         if name is None:
             return None

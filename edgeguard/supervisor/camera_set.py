@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from edgeguard.supervisor.cameras.link import CameraLink
 
 # The capture process does not use these keys, so a change to them needs no reopening.
-_JUDGED_LATER = {"rules", "ignore", "samples", "trigger_window_s"}
+_JUDGED_LATER = {"rules", "ignore", "samples", "trigger_window_s", "use_timestamps"}
 _DRAIN_MARGIN_S = 30.0
 _LOOK_AGAIN_S = 0.01
 

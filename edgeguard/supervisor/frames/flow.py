@@ -65,7 +65,9 @@ class FrameFlow:
         """Frames that were lost before this one are settled here. The caller must settle this one."""
         self._admit_gap(queue, frame, stamp)
         ticket = self._issue(queue, stamp, frame.captured_s, frame.captured_s, frame.frame_id)
-        ticket.name, ticket.slot, ticket.delay_s = frame.name, frame.slot, frame.delay_s
+        ticket.name, ticket.slot = frame.name, frame.slot
+        if frame.delay_s and stamp.camera.use_timestamps:
+            ticket.delay_s = frame.delay_s
         if frame.arrived_s is not None:
             ticket.captured_s = frame.arrived_s
         if frame.slot is not None:

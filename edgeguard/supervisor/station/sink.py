@@ -77,7 +77,7 @@ class Station(Sink):
         self._plc: Plc | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._numbers = count(1)
-        self._overlap_alarms = RateLimit(1, 3600)
+        self._overlap_alarms, self._late_alarms = RateLimit(1, 3600), RateLimit(1, 3600)
         self._from_keeper: deque[Callable[[], object]] = deque()
         self._is_started = self._is_closed = False
 
@@ -236,6 +236,9 @@ class Station(Sink):
             camera = part.disputed[0]
             sentence = say("station.windows_overlap", camera=camera)
             self._report(alarm("trigger_windows_overlap", sentence, "warning", camera=camera))
+        if part.late and self._late_alarms.take(part.judged_s):
+            sentence = say("station.frame_late", camera=part.late[0])
+            self._report(alarm("frame_late", sentence, "warning", camera=part.late[0]))
 
     def _hand_over(self, work: Callable[[], object]) -> None:
         """From the keeper's thread to the loop."""
