@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from contextlib import closing
 
+import av
 import psutil
 import pytest
 
@@ -157,7 +158,7 @@ def test_an_rtsp_camera_gives_its_timestamps(rtsp, tmp_path):
     def opened():
         try:
             return steps_s(url)
-        except OSError:  # The publisher has not connected yet.
+        except av.FFmpegError:  # The publisher has not connected yet.
             return None
 
     assert wait_for(opened) == pytest.approx([GAP_S] * 4, abs=0.001)
