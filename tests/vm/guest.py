@@ -34,6 +34,7 @@ class Guest:
             self._qemu = None
 
     def attempt(self, script, timeout_s=WAIT_S):
+        assert self._qemu is not None, "the guest was turned off, because an earlier command got no answer"
         self._qemu.stdin.write(f"{json.dumps(script)}\n".encode())
         self._qemu.stdin.flush()
         return subprocess.CompletedProcess(script, *self._answer(script, timeout_s))
@@ -49,5 +50,7 @@ class Guest:
     def _answer(self, what, timeout_s):
         has_come = select.select([self._qemu.stdout], [], [], timeout_s)[0]
         line = self._qemu.stdout.readline() if has_come else b""
+        if not line:
+            self.cut_power()  # A late answer would be taken for the next command's.
         assert line, f"no answer to: {what}\n{self._console.read_text(errors='replace')[-4000:]}"
         return json.loads(line)
