@@ -11,6 +11,7 @@ from edgeguard.config.locating import locate
 from edgeguard.pinning.choosing import choose_at_start
 from edgeguard.reporting.logs import ServiceLog
 from edgeguard.storage.folder import locked
+from edgeguard.supervisor.memory_lock import lock_used_pages
 from edgeguard.supervisor.service import Service
 
 _LEVELS = {"info": logging.INFO, "warning": logging.WARNING, "critical": logging.CRITICAL}
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the service is there to answer it
+    lock_used_pages()
     home = locate(args.config)
     service_log = ServiceLog(shows_from=_LEVELS[args.log_level], as_json=args.log_json)
     logging.basicConfig(level=logging.INFO, handlers=[service_log])

@@ -41,6 +41,8 @@ RestartSec=2
 OOMPolicy=continue
 # The kernel's last choice. The worker and the capture processes raise their own scores.
 OOMScoreAdjust=-900
+# Lets the supervisor keep its pages in memory, so that it still runs while the kernel looks for more.
+LimitMEMLOCK=infinity
 # Only the supervisor gets SIGTERM, so that it can finish the frames in flight.
 KillMode=mixed
 TimeoutStopSec=10

@@ -186,18 +186,20 @@ def test_the_watchdog_restarts_a_frozen_supervisor(guest):
 def test_when_memory_runs_out_the_worker_is_killed_and_the_unit_goes_on(guest):
     worker, pid = healthy(guest)["worker_pid"], unit(guest, "MainPID")
     assert guest.run(f"cat /proc/{{{pid},{worker}}}/oom_score_adj").split() == ["-900", "1000"]
+    locked_kb = guest.run(f"awk '/^Locked/ {{print $2}}' /proc/{{{pid},{worker}}}/smaps_rollup").split()
+    print(f"locked: {locked_kb} kB")
+    assert int(locked_kb[0]) > 10_000 and locked_kb[1] == "0"
     began_s = guest.run("date +%s")
     # Many times the worker's size, so that only the scores can make the kernel pass it over.
     hog = "held = []\nwhile 'oom_kill 0' in open('/proc/vmstat').read(): held.append(b'1' * 2**21)"
     guest.attempt(f"python3 -c {shlex.quote(hog)}")
+    journal = guest.run(f"journalctl --unit edgeguard --since @{began_s} --no-pager")
+    print(journal)
     # The playbook may have replaced the worker as memory ran short, so its score names it, and not its id.
     scores = re.findall(r"Out of memory: Killed process .* oom_score_adj:(\S+)", guest.run("dmesg"))
-    assert scores[0] == "1000" and "-900" not in scores
+    assert scores[0] == "1000" and "-900" not in scores, journal
     healthy(guest, lambda status: status["worker_pid"] != worker)
-    # Before it kills, the kernel drops programs' pages. In a slow guest that can outlast the watchdog.
-    journal = guest.run(f"journalctl --unit edgeguard --since @{began_s} --no-pager")
-    assert unit(guest, "MainPID") == pid or "Watchdog timeout" in journal, journal
-    print(journal)
+    assert unit(guest, "MainPID") == pid, journal
 
 
 def test_after_a_power_cut_it_inspects_again_with_the_blind_spell_on_record(guest):
