@@ -95,6 +95,7 @@ def test_with_the_broker_frozen_memory_is_flat_and_detections_are_kept(device, r
         mqtt={"url": broker.url, "keep_detections": True, "keepalive": "10m"},
     )
     heard.wait("results/top", result="detected")
+    wait_for(lambda: device.status()["metrics"], "the first metrics")
 
     def rss_after_dropping(count):
         wait_for(lambda: device.status()["metrics"]["messages_dropped"] > count, timeout_s=100)
