@@ -19,6 +19,7 @@ CONFIG, SECRETS = "/etc/edgeguard/edgeguard.toml", "/etc/edgeguard/secrets.env"
 UNIT, STATE = "/etc/systemd/system/edgeguard.service", "/var/lib/edgeguard/line1"
 INSTALL = f"/opt/edgeguard/bin/edgeguard install {CONFIG}"
 FAULTS = "/etc/edgeguard/faults.json"
+JOURNAL = "journalctl --unit edgeguard --lines 60 --no-pager"
 PASSWORD = "p@ss \"w\" $HOME `o` \\r 'd' #é"
 
 # What a Jetson has: device nodes for the groups video and render, two daemons' sockets, and tegrastats.
@@ -60,7 +61,8 @@ def unit(guest, name):
 
 
 def ask(guest, command, user="root"):
-    lines = guest.run(f"sudo -u {user} edgeguard {command} {CONFIG} --json").splitlines()
+    asking = f"sudo -u {user} edgeguard {command} {CONFIG} --json"
+    lines = guest.run(f"{asking} || {{ {JOURNAL}; false; }}").splitlines()
     return [json.loads(line) for line in lines]
 
 
@@ -69,8 +71,7 @@ def until(guest, condition, what):
         time.sleep(2)  # asking costs the guest dearly
         return condition()
 
-    journal = "journalctl --unit edgeguard --lines 60 --no-pager"
-    return wait_for(after_a_pause, lambda: f"{what}\n{guest.run(journal)}", WAIT_S)
+    return wait_for(after_a_pause, lambda: f"{what}\n{guest.run(JOURNAL)}", WAIT_S)
 
 
 def healthy(guest, condition=lambda status: True):
@@ -191,7 +192,8 @@ def test_when_memory_runs_out_the_worker_is_killed_and_the_unit_goes_on(guest):
     assert int(locked_kb[0]) > 10_000 and locked_kb[1] == "0"
     began_s = guest.run("date +%s")
     # Many times the worker's size, so that only the scores can make the kernel pass it over.
-    hog = "held = []\nwhile 'oom_kill 0' in open('/proc/vmstat').read(): held.append(b'1' * 2**21)"
+    # The spare process has the worker's score, and may go first.
+    hog = f"import os\nheld = []\nwhile os.path.exists('/proc/{worker}/exe'): held.append(b'1' * 2**21)"
     guest.attempt(f"python3 -c {shlex.quote(hog)}")
     journal = guest.run(f"journalctl --unit edgeguard --since @{began_s} --no-pager")
     print(journal)
