@@ -11,6 +11,8 @@ from edgeguard.types import MissReason
 _KILLS_BEFORE_GIVING_UP = 2
 # Slots kept free, so that under overload it is old frames that are dropped, and never the newest.
 SPARE_SLOTS = 2
+# A line is overloaded once it has missed frames for this long. A stall of the machine is over sooner.
+_OVERLOADED_AFTER_S = 1.0
 
 
 class Backlog:
@@ -22,6 +24,8 @@ class Backlog:
         self._usable: Counter[str] = Counter()
         # What is to blame for the frames that were captured until when.
         self._outage: tuple[MissReason, float] = ("no_worker", math.inf)
+        # Of the latest run of frames that were missed as `overload`: when the first and the last were due.
+        self._overload_s = (-math.inf, -math.inf)
 
     def add(self, frame: Frame, missed: MissReason | None) -> None:
         """`missed` is why the frame cannot be inspected, if that is known already."""
@@ -62,8 +66,12 @@ class Backlog:
     def pressure(self, now_s: float, sent_ahead: Iterable[Frame], within_s: float) -> float:
         """How near the oldest frame that has not begun is to being missed: from 0, to 1 when it is.
 
+        It is infinite on an overloaded line.
         `sent_ahead` are those that wait in the worker. `within_s` is the station's deadline.
         """
+        first_s, last_s = self._overload_s
+        if last_s - first_s >= _OVERLOADED_AFTER_S > now_s - last_s:
+            return math.inf
         highest = 0.0
         for frame in (*sent_ahead, *(each[0] for each in self.waiting.values() if each)):
             if not (queue := self._flow.queues[frame.camera]).can_wait:
@@ -105,4 +113,11 @@ class Backlog:
 
     def _blame(self, frame: Frame) -> MissReason:
         reason, until_s = self._outage
-        return reason if frame.at_s <= until_s else "overload"
+        if frame.at_s <= until_s:
+            return reason
+        (first_s, last_s), due_s = (
+            self._overload_s,
+            frame.at_s if frame.start_by_s == math.inf else frame.start_by_s,
+        )
+        self._overload_s = (first_s if due_s - last_s < _OVERLOADED_AFTER_S else due_s), due_s
+        return "overload"

@@ -3,15 +3,14 @@
 A lower priority would not do. It frees neither the caches nor the memory bus, and it cannot be taken back.
 """
 
+import math
 import signal
 
 from edgeguard.core.effects import Child
 
 # As shares of the time that a frame may wait.
 PAUSE_ABOVE, RESUME_BELOW = 0.15, 0.05
-# A line that is this far behind before the load begins is overloaded, and would gain nothing.
-OVERLOADED_ABOVE = 0.6
-# A line that is still that far behind by then cannot keep up even alone, and only the new worker can help it.
+# A line that is overloaded by then cannot keep up even alone, and only the new worker can help it.
 CATCH_UP_WITHIN_S = 2.0
 # One that is behind, but misses nothing, would begin to miss frames beside the load. It gets longer.
 LONGEST_PAUSE_S = 10.0
@@ -27,7 +26,8 @@ class Yielding:
         self._paused: tuple[Child, float] | None = None
 
     def follow(self, child: Child, pressure: float, now_s: float) -> None:
-        if not self._has_begun and pressure > OVERLOADED_ABOVE:
+        is_overloaded = pressure == math.inf
+        if is_overloaded and not self._has_begun:  # It would gain nothing.
             self.end(now_s)
         self._has_begun = True
         if self._paused is None:
@@ -35,7 +35,7 @@ class Yielding:
                 self._paused = child, now_s
                 child.signal(signal.SIGSTOP)
             return
-        longest_s = CATCH_UP_WITHIN_S if pressure > OVERLOADED_ABOVE else LONGEST_PAUSE_S
+        longest_s = CATCH_UP_WITHIN_S if is_overloaded else LONGEST_PAUSE_S
         if now_s >= min(self.until_s, self._paused[1] + longest_s):
             self.end(now_s)
         elif pressure < RESUME_BELOW:

@@ -201,6 +201,16 @@ def test_a_line_that_is_slow_to_catch_up_still_misses_nothing():
     assert not machine.missed
 
 
+@pytest.mark.parametrize("behind", [0.3, 0.7])
+def test_a_line_that_has_just_fallen_behind_misses_nothing_to_a_handover(behind):
+    machine = Machine(load=0.7, load_s=2)
+    machine.job_s *= 2
+    machine.run(until=lambda: machine.pipeline.active.pressure() > behind)
+    machine.job_s /= 2
+    machine.restart()
+    assert not machine.missed
+
+
 def test_an_urgent_restart_stops_yielding_at_its_deadline():
     slow = {"load": 0.85, "load_s": 8.0, "beside_a_load": 0.1}
     assert Machine(**slow).restart("command") > URGENT_WITHIN_S + 8
