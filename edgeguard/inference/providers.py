@@ -1,5 +1,6 @@
 """Open an onnxruntime session on the provider asked for, and never quietly on another."""
 
+import os
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -151,12 +152,22 @@ def _why_not_opened(path: Path, error: Exception) -> str:
     return f"onnxruntime cannot load it: {runtime_message(error)}"
 
 
+def _usable_cores() -> int:
+    """A core's second hardware thread adds nothing to a network's speed."""
+    cpus = os.sched_getaffinity(0)
+    with suppress(OSError):
+        lists = (Path(f"/sys/devices/system/cpu/cpu{each}/topology/thread_siblings_list") for each in cpus)
+        return len({each.read_text() for each in lists})
+    return len(cpus)
+
+
 def _session_options(spec: ModelSpec, provider: str) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = LOG_FATAL_ONLY
     # A memory pattern is one more block beside those of the first run: 20 MiB for yolov8n, and no faster.
     options.enable_mem_pattern = False
-    options.intra_op_num_threads = spec.threads or 0
+    # Left to count them itself, onnxruntime pins its helpers but not the caller. Two then share a core.
+    options.intra_op_num_threads = spec.threads or _usable_cores()
     # On the CPU, threads that stay awake between layers are faster. Between frames they always sleep.
     options.add_session_config_entry("session.intra_op.allow_spinning", "1" if provider == "cpu" else "0")
     options.add_session_config_entry("session.force_spinning_stop", "1")
