@@ -43,7 +43,8 @@ class Publisher(Sink):
             return
         payload, topic = result_json(frame), f"results/{frame.camera}"
         if is_kept:
-            self._broker.keep(OutboxMessage(frame.result_id, "detection", topic, payload))
+            message = OutboxMessage(frame.result_id, "detection", topic, payload)
+            self._broker.keep(message, stores_first=frame.image is not None)  # An image may be deleted.
         elif is_sent:
             self._broker.send(topic, payload)
         self._control.broadcast(payload)

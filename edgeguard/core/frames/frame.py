@@ -22,7 +22,8 @@ class RunIdentity:
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
 
 
-@dataclass(frozen=True, slots=True)
+# Outcomes are often compared with reasons, which `eq` would make slow.
+@dataclass(slots=True, eq=False)
 class Inspection:
     model: str
     labels: tuple[str, ...] | None
