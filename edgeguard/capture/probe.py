@@ -1,15 +1,11 @@
 """Reads the settings of a camera that is not running, in a child process so that it cannot hang."""
 
 import math
-import os
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,11 +16,11 @@ from edgeguard.capture.rate import RateMeter
 from edgeguard.capture.sources import cause_of, is_folder, open_camera
 from edgeguard.errors import UserError
 from edgeguard.ipc.camera_messages import CameraTrouble
+from edgeguard.ipc.child import CrashedError, SilentError, Subprocess
 from edgeguard.ipc.parent import Parent
 from edgeguard.text.redaction import redact, remember_secrets, secrets_in
 from edgeguard.text.units import format_duration
 
-_CLOSE_WITHIN_S = 1.0
 _FRAMES_TO_SETTLE, _COST_OVER_S = 5, 2.0
 _ADD_AN_IMAGE = "Pass one part under the camera, or copy one of its images there"
 
@@ -60,35 +56,17 @@ def measure_cost(request: CameraRequest, timeout_s: float) -> dict[str, Any]:
 
 def _ask(request: CameraRequest, timeout_s: float, *, for_cost: bool) -> dict[str, Any]:
     remember_secrets(secrets_in(request.source))
-    ours, theirs = Pipe()
-    with theirs:
-        child = subprocess.Popen(
-            [sys.executable, "-c", f"from {__name__} import serve; serve()", str(theirs.fileno())],
-            pass_fds=[theirs.fileno()],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,  # libraries print passwords
-            env={"PYTHONSAFEPATH": "1", **os.environ},
-            start_new_session=True,
-        )
-    try:
-        ours.send((request, for_cost))
-        return _listen(ours, request.name, timeout_s)
-    finally:
-        child.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(_CLOSE_WITHIN_S)
-        child.kill()
-        child.wait()
-        ours.close()
+    with closing(Subprocess(__name__)) as child:
+        child.send((request, for_cost))
+        return _listen(child, request.name, timeout_s)
 
 
-def _listen(link: Connection, name: str, timeout_s: float) -> dict[str, Any]:
+def _listen(child: Subprocess, name: str, timeout_s: float) -> dict[str, Any]:
     deadline_s = time.monotonic() + timeout_s
     best, cause = None, None
     try:
-        while link.poll(max(0.0, deadline_s - time.monotonic())):
-            message = link.recv()
+        while True:
+            message = child.listen(deadline_s - time.monotonic())
             if isinstance(message, _Found):
                 best = message.settings
             elif isinstance(message, _EmptyFolder):
@@ -96,8 +74,8 @@ def _listen(link: Connection, name: str, timeout_s: float) -> dict[str, Any]:
             elif isinstance(message, CameraTrouble):
                 cause = message.detail
                 break
-    except (EOFError, ConnectionError):
-        cause = "its process crashed"
+    except SilentError as error:
+        cause = str(error) if isinstance(error, CrashedError) else None
     if best is None and cause is None:
         raise NoFrameError(f"camera {name} cannot be read: it sent no frame in {format_duration(timeout_s)}")
     if best is None:
@@ -182,3 +160,9 @@ def serve() -> None:
         parent.send(CameraTrouble("ended", "it has no frame that can be read"))
     except Exception as error:
         parent.send(CameraTrouble("unreachable", cause_of(error)))
+
+
+if __name__ == "__main__":
+    from edgeguard.capture import probe as imported  # Its messages must not be of classes in `__main__`.
+
+    imported.serve()

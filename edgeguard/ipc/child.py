@@ -37,6 +37,10 @@ class SilentError(Exception):
     """The child hung or ended. The text is a clause that says which."""
 
 
+class CrashedError(SilentError):
+    pass
+
+
 class StoppedError(Exception):
     """The work was cancelled."""
 
@@ -50,9 +54,12 @@ class Subprocess:
         with theirs:
             self._process = spawn(module, [theirs.fileno()])
 
-    def ask(self, order: object, within_s: float) -> Any:
+    def send(self, order: object) -> None:
         with suppress(ConnectionError):  # Listening will tell why.
             self._link.send(order)
+
+    def ask(self, order: object, within_s: float) -> Any:
+        self.send(order)
         return self.listen(within_s)
 
     def listen(self, within_s: float) -> Any:
@@ -64,7 +71,7 @@ class Subprocess:
                 if self._link.poll(_POLL_S) and not isinstance(answer := self._link.recv(), Heartbeat):
                     return answer
         except (EOFError, ConnectionError):
-            raise SilentError("its process crashed") from None
+            raise CrashedError("its process crashed") from None
         raise SilentError(f"it gave no answer in {format_duration(within_s)}")
 
     def close(self) -> None:
