@@ -265,11 +265,13 @@ class Capture:
         name = None if frame.name is None else str(frame.name)[:_MAX_NAME_CHARACTERS]
         if frame.image is None or size is None or self._has_other_depth(frame.image):
             return Captured(now_s, None, "unreadable", None, frame_id, name)
-        if self._refuses(camera, size):
-            return Captured(now_s, None, "off_pin", size, frame_id, name)
+        is_off_pin = self._refuses(camera, size)
         if not self._free:
-            return Captured(now_s, None, "overload", size, frame_id, name)
+            return Captured(now_s, None, "off_pin" if is_off_pin else "overload", size, frame_id, name)
+        # A refused frame has a slot too, so that its picture can be kept.
         picture = self._fitter.store(frame.image, self._pictures, self._free[0])
+        if is_off_pin:
+            return Captured(now_s, heapq.heappop(self._free), "off_pin", size, frame_id, name)
         if camera.can_wait:
             self._watch.wait_until_learned()
         plain_fault = self._picture_check.fault(picture, now_s, predicted=frame.predicted)
@@ -282,7 +284,6 @@ class Capture:
         # CPU time, since waiting for a frame cannot be told from decoding it.
         last_cpu_s, self._cpu_s = self._cpu_s, time.process_time()
         decode_ms = (self._cpu_s - last_cpu_s) * 1000
-        # A refused frame has a slot too, so that its picture can be kept.
         slot = heapq.heappop(self._free)
         self._slot_times_s[slot] = now_s
         return Captured(now_s, slot, fault, size, frame_id, name, brightness, decode_ms)._replace(

@@ -36,7 +36,15 @@ _WAIT_FOR_VERDICT_S = 1.0
 _REMEMBERED_FILES = 4000
 # Two parts can dispute a frame, so its file is remembered a little beyond the first verdict.
 _REMEMBERED_AFTER_A_VERDICT = 64
-_PICTURE_FAULTS = (*get_args(PictureReason), "black", "frozen", "no_part", "same_part", "no_reference")
+_PICTURE_FAULTS = (
+    *get_args(PictureReason),
+    "black",
+    "frozen",
+    "no_part",
+    "same_part",
+    "no_reference",
+    "off_pin",
+)
 
 _Key = tuple[str, int]  # a frame's camera and seq
 # It gets the fields of a reply, or why there is no picture.
