@@ -89,7 +89,13 @@ class StoreRecord:
 
 @dataclass(slots=True)
 class MarkInDoubt:
+    """It concerns the passes of this run, up to this time."""
+
     doubt: "Doubt"
+    run_id: str
+    unix_s: float
+    # It is from before this start, so later passes may be on record already.
+    is_left_over: bool = False
 
 
 @dataclass(slots=True)

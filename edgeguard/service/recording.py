@@ -22,7 +22,9 @@ class Recording:
         known = Known(line.station.quality.state.doubts_told, line.station.quality.rejects.was_stored)
         self.writer = PartWriter(store.thread, self._settings(), self._on_progress, known)
         store.writers.append(self.writer)
-        driver.send(line.records_found, self._recent.left_over())
+        records, doubts = self._recent.left_over()
+        driver.send(line.records_found, records)
+        asyncio.get_running_loop().call_soon(self.writer.add, *doubts)  # They must follow the records.
         self._recent.is_open()
 
     def configure(self) -> None:
@@ -37,6 +39,8 @@ class Recording:
             self._driver.send(self._line.record_written, self._recent.write(output.part, output.images))
             self._follow_the_disk()
             return
+        if isinstance(output, MarkInDoubt):
+            self._recent.write_doubt(output)
         self.writer.add(output)
         if isinstance(output, StoreRecord) and not output.is_left_over:
             self._reporter.part(output.part)

@@ -247,7 +247,8 @@ class Station:
 
     def _doubt(self, doubt: Doubt) -> None:
         """It must follow the records that are still being written, so it waits for the next turn."""
-        self._effects.call_later(0, lambda: self._effects.add(MarkInDoubt(doubt)))
+        effects, run_id = self._effects, self._equipment.run.run_id
+        effects.call_later(0, lambda: effects.add(MarkInDoubt(doubt, run_id, effects.unix_s)))
 
     def _expire(self) -> None:
         if self._timer_s is not None and self._timer_s <= self._effects.now_s:

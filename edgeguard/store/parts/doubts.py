@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple, get_args
 
+from edgeguard.core.outputs import MarkInDoubt
 from edgeguard.core.station.parts import Doubt
 from edgeguard.messages.line import iso_utc
 from edgeguard.store.parts import records
@@ -21,11 +22,10 @@ class Marked(NamedTuple):
     newest_position: int
 
 
-def mark(database: sqlite3.Connection, doubt: Doubt, run_id: str, unix_s: float) -> list[Marked]:
-    """Empty unless a part had passed. `run_id` is that of the doubt's frame."""
-    found = list(
-        _with_id(database, doubt, unix_s) if doubt.camera is None else _since_frame(database, doubt, run_id)
-    )
+def mark(database: sqlite3.Connection, order: MarkInDoubt) -> list[Marked]:
+    """Empty unless a part had passed. To do it twice changes nothing."""
+    doubt = order.doubt
+    found = list((_with_id if doubt.camera is None else _since_frame)(database, order))
     new = [(position, record) for position, record in found if record["in_doubt"] is None]
     if not new:
         return []
@@ -69,26 +69,30 @@ def _marked(database: sqlite3.Connection, doubt: Doubt, count: int, first: int, 
     return Marked(Report("parts_in_doubt", "critical", message, data), last)
 
 
-def _with_id(
-    database: sqlite3.Connection, doubt: Doubt, unix_s: float
-) -> Iterator[tuple[int, records.Record]]:
-    for position, record in records.newest_first(database, _LATEST_OF_AN_ID, doubt.part_id):
-        if (
-            record["verdict"] == "pass"
-            and unix_s - records.unix_ms_of(record["ts"]) / 1000 < _SAME_PART_WITHIN_S
-        ):
+def _with_id(database: sqlite3.Connection, order: MarkInDoubt) -> Iterator[tuple[int, records.Record]]:
+    for position, record in records.newest_first(database, _LATEST_OF_AN_ID, order.doubt.part_id):
+        if _passed_before(record, order) and _age_s(record, order) < _SAME_PART_WITHIN_S:
             yield position, record
             return
 
 
-def _since_frame(
-    database: sqlite3.Connection, doubt: Doubt, run_id: str
-) -> Iterator[tuple[int, records.Record]]:
+def _since_frame(database: sqlite3.Connection, order: MarkInDoubt) -> Iterator[tuple[int, records.Record]]:
     """Passes are stored in the order of their frames. Others need not be."""
     for position, record in records.newest_first(database, _MOST_MARKED):
-        if record["run_id"] != run_id:
+        if record["run_id"] != order.run_id:
+            if order.is_left_over and _age_s(record, order) < 0:
+                continue
             return
-        if record["verdict"] == "pass" and (frame := record["frames"].get(doubt.camera)):
-            if frame["seq"] < doubt.from_seq:
+        if _passed_before(record, order) and (frame := record["frames"].get(order.doubt.camera)):
+            if frame["seq"] < order.doubt.from_seq:
                 return
             yield position, record
+
+
+def _passed_before(record: records.Record, order: MarkInDoubt) -> bool:
+    """The wall clock may step, so it is asked only where the order of the writes cannot tell."""
+    return record["verdict"] == "pass" and not (order.is_left_over and _age_s(record, order) < 0)
+
+
+def _age_s(record: records.Record, order: MarkInDoubt) -> float:
+    return order.unix_s - records.unix_ms_of(record["ts"]) / 1000

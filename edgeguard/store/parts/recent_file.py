@@ -2,7 +2,7 @@
 
 The file has its full size from the start, so a full disk cannot refuse a record. A write goes no further than
 the kernel's memory, which is quick and outlasts a crash. After a version line, it is a ring of JSON lines.
-Each has its number, the record, and the folders' images that the record is about.
+Each has its number, and a doubt, or a record with the folders' images that it is about.
 """
 
 import json
@@ -13,7 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from edgeguard.core.outputs import Images
+from edgeguard.core.outputs import Images, MarkInDoubt
+from edgeguard.core.station.parts import Doubt
 from edgeguard.ipc.folder_messages import ImageFile, ImageRecord
 from edgeguard.messages.parts import Part
 
@@ -21,6 +22,9 @@ FILE_NAME = "parts.recent"
 _HEADER = b"edgeguard parts.recent 1\n"
 _SIZE_BYTES = 2**20
 _LARGEST_RECORD_BYTES = _SIZE_BYTES // 16
+
+# None says that all before it is in the database.
+_Entry = tuple[Part, Images] | MarkInDoubt | None
 
 
 class RecentFile:
@@ -34,12 +38,12 @@ class RecentFile:
         # Why the last record was not written.
         self.trouble: str | None = None
 
-    def left_over(self) -> list[tuple[Part, Images]]:
+    def left_over(self) -> tuple[list[tuple[Part, Images]], list[MarkInDoubt]]:
         """From before this start, oldest first. The databases may have them already.
 
         The next record then follows the newest of them, so that the oldest is overwritten first.
         """
-        found: list[tuple[int, int, tuple[Part, Images] | None]] = []
+        found: list[tuple[int, int, _Entry]] = []
         with suppress(OSError):
             data = self._path.read_bytes()
             for line in re.finditer(rb"(?m)^\{[^\n\0]*", data if data.startswith(_HEADER) else b""):
@@ -47,17 +51,23 @@ class RecentFile:
                     fields = json.loads(line[0])
                     found.append((int(fields["n"]), line.end() + 1, _entry_in(fields)))
         newest: dict[str, tuple[Part, Images]] = {}
+        doubts: list[MarkInDoubt] = []
         for number, end, entry in sorted(found, key=lambda each: each[0]):
             self._number, self._offset = number, end
             if entry is None:
-                newest.clear()
+                newest, doubts = {}, []
+            elif isinstance(entry, MarkInDoubt):
+                doubts.append(entry)
             else:
                 newest[entry[0].id] = entry  # A fail's first record gives way to its last.
-        return list(newest.values())
+        return list(newest.values()), doubts
 
     def write(self, part: Part, images: Images) -> bool:
         files = [[camera, path, *record[:3], record.digest.hex()] for camera, (path, record) in images]
         return self._append(part.id, f',"images":{json.dumps(files)},"record":{_text_of(part)}')
+
+    def write_doubt(self, order: MarkInDoubt) -> None:
+        self._append("", f',"doubt":{json.dumps([order.doubt, order.run_id, order.unix_s])}')
 
     def all_is_stored(self) -> None:
         """The next start need not look at anything before this."""
@@ -122,7 +132,10 @@ def _text_of(part: Part) -> str:
     return text
 
 
-def _entry_in(fields: dict[str, Any]) -> tuple[Part, Images] | None:
+def _entry_in(fields: dict[str, Any]) -> _Entry:
+    if "doubt" in fields:
+        doubt, run_id, unix_s = fields["doubt"]
+        return MarkInDoubt(Doubt(*doubt), run_id, float(unix_s), is_left_over=True)
     if "record" not in fields:
         return None
     images = [

@@ -107,10 +107,9 @@ class PartWriter(Writer[Entry]):
         self._added = records.add(
             database, left_over + [each.part for each in stored if not each.is_left_over]
         )
-        marks = (each.doubt for each in batch if isinstance(each, MarkInDoubt))
         self._marked = challenges.mark_doubts(database, self._added[0][0]) if self._added else []
-        for doubt in marks:
-            self._marked += doubts.mark(database, doubt, settings.run.run_id, time.time())
+        for each in batch:
+            self._marked += doubts.mark(database, each) if isinstance(each, MarkInDoubt) else []
         saved = (reviews.save(database, *each[:2]) for each in batch if isinstance(each, reviews.SaveReview))
         self._reports = [*(each.report for each in self._marked), *filter(None, saved)]
         # Without a broker nobody waits for them, now or when one is added.

@@ -2,15 +2,20 @@
 
 from contextlib import closing
 
+from edgeguard.core.outputs import MarkInDoubt, StoreRecord
+from edgeguard.core.station.parts import Doubt
 from edgeguard.ipc.folder_messages import ImageFile, ImageRecord
+from edgeguard.store.parts import records
+from edgeguard.store.parts.database import reading
 from edgeguard.store.parts.recent_file import FILE_NAME, RecentFile
-from support.parts import SCRATCH, record
+from support.parts import RUN, SCRATCH, record
+from support.store import PartStore, written
 
 IMAGES = [("top", ImageFile("/in/\udcbc001.png", ImageRecord(9, 8, 7, b"digest")))]
 
 
 def left_over(folder):
-    return RecentFile(folder).left_over()
+    return RecentFile(folder).left_over()[0]
 
 
 def test_what_was_written_is_found_after_a_crash_and_a_later_record_of_a_part_counts(tmp_path):
@@ -21,6 +26,24 @@ def test_what_was_written_is_found_after_a_crash_and_a_later_record_of_a_part_co
         assert found == [(each.model_dump_json(), IMAGES) for each in (first, whole)]
         file.all_is_stored()
     assert left_over(tmp_path) == []
+
+
+def test_a_doubt_outlasts_a_crash_and_marks_only_the_passes_before_it(tmp_path):
+    parts = [record(number, 1.7e9 + number) for number in range(6)]
+    parts[5] = parts[5].model_copy(update={"run_id": "later"})
+    with closing(RecentFile(tmp_path)) as file:
+        file.write_doubt(MarkInDoubt(Doubt("blurred", camera="top", from_seq=1), RUN.run_id, 1.7e9 + 3.5))
+    [doubt] = RecentFile(tmp_path).left_over()[1]
+    with closing(PartStore(tmp_path)) as store:
+        written(store.writer, *map(StoreRecord, parts), doubt)
+        written(store.writer, doubt)
+    assert [each.data["count"] for each in store.reports] == [3]
+    with reading(tmp_path) as database:
+        assert [each["frames"]["top"]["seq"] for each in records.find(database) if each["in_doubt"]] == [
+            1,
+            2,
+            3,
+        ]
 
 
 def test_it_never_grows_and_never_overwrites_what_the_database_lacks(tmp_path):
