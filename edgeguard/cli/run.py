@@ -29,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the service is there to answer it
     lock_used_pages()
+    # While a thread reads a revision, the loop waits this long for Python's lock after each system call.
+    sys.setswitchinterval(0.0005)
     home = locate(args.config)
     service_log = ServiceLog(shows_from=_LEVELS[args.log_level], as_json=args.log_json)
     logging.basicConfig(level=logging.INFO, handlers=[service_log])
