@@ -79,7 +79,10 @@ class Device:
             self.configure(**tables)
         with (self.folder / "log").open("ab") as log:
             command = [*wrapper, *program, "run", self.path, *arguments]
-            self.process = subprocess.Popen(command, stderr=log, env=environment(**env or {}))
+            # As under systemd. The kernel shares the CPU out by session, so it must not share the tests'.
+            self.process = subprocess.Popen(
+                command, stderr=log, env=environment(**env or {}), start_new_session=True
+            )
         wait_for(lambda: self.process.poll() is not None or self.status(), self._describe("the service"))
         self.results = []
         self._watcher = threading.Thread(target=self._watch, args=[self.results], daemon=True)

@@ -7,10 +7,12 @@ import time
 from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
+from statistics import median
 
 import cv2
 
 from edgeguard_sim.wafer import Wafer
+from proofs.benchmarks.sides.rig import inspected, results_over, spare_of
 from support.device import Device
 from support.fleet import configure_line
 
@@ -26,8 +28,18 @@ def start(device, pictures, fps):
     camera["options"] = {"pictures": str(pictures)}
     station = {"parts_by": "frame", "deadline": DEADLINE}
     configure_line(device, cameras={"top": camera}, models=[HEAVY], station=station, revisions=None)
-    device.start().wait_results(60)
-    return device.status()["metrics"]["latency_p50_ms"]
+    spare_of(device.start())
+    return median(each["latency_ms"] for each in inspected(results_over(device, 2)))
+
+
+def rate_for_half_load(folder, pictures):
+    """A frame takes longer at a higher rate, since the camera and the supervisor share the cores."""
+    fps = 40
+    for step in range(3):
+        with closing(Device(folder / f"timing{step}")) as device:
+            fitting_fps = 500 / start(device, pictures, fps)
+        fps = round((fps + fitting_fps) / 2 if step else fitting_fps)
+    return fps
 
 
 def trial(device, model, for_s):
@@ -37,8 +49,12 @@ def trial(device, model, for_s):
     time.sleep(for_s)
     ended = device.status()["shadow"]["ended"]
     summary, results = json.loads(device.cli("shadow", "--stop", "--json").stdout), device.results[seen:]
-    parts = map(json.loads, device.cli("parts", "--json", "--since", since_ts).stdout.splitlines())
-    late = sum(each["reason"] == "deadline" for each in parts)
+    period = "--since", since_ts, "--until", device.status()["ts"]
+    parts = map(json.loads, device.cli("parts", "--json", *period).stdout.splitlines())
+    late_ts = [each["ts"] for each in parts if each["reason"] == "deadline"]
+    late = len(late_ts)
+    if late:
+        print(f"Deadlines were missed from {late_ts[0]} to {late_ts[-1]}, in {period}.")
     missed = sum(each["result"] == "not_inspected" for each in results)
     ours = {
         (frame["frame_name"], frame["shadow"]) for each in summary.pop("records") for frame in each["frames"]
@@ -65,8 +81,7 @@ def main():
         wafer = Wafer(0, *SIZE, defect_rate=0.4)
         for number in range(PICTURES):
             cv2.imwrite(str(pictures / f"{number:03d}.png"), wafer.picture(number))
-        with closing(Device(Path(folder) / "timing")) as device:
-            fps = round(500 / start(device, pictures, 15))
+        fps = rate_for_half_load(Path(folder), pictures)
         with closing(Device(Path(folder) / "line")) as device:
             latency_ms = start(device, pictures, fps)
             print(f"{fps} FPS at {latency_ms:.1f} ms a frame: {fps * latency_ms / 10:.0f}% load")
