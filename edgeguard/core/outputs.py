@@ -141,6 +141,15 @@ class ReviveRevision:
 
 
 @dataclass(slots=True)
+class PrepareSamples:
+    """The result is the jobs for each new model's worker, by the model's identity."""
+
+    new: Revision
+    old: Revision
+    may_load: bool
+
+
+@dataclass(slots=True)
 class CompareOnSamples:
     new: Revision
     old: Revision
@@ -179,7 +188,13 @@ class RestartArgus:
 
 
 RevisionWork: TypeAlias = (
-    ReadRevision | ReviveRevision | CompareOnSamples | FindEscapeRates | JudgeAgain | KeepModels
+    ReadRevision
+    | ReviveRevision
+    | PrepareSamples
+    | CompareOnSamples
+    | FindEscapeRates
+    | JudgeAgain
+    | KeepModels
 )
 Work: TypeAlias = RevisionWork | ReadFolderJournal | RestartArgus
 

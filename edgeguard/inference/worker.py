@@ -27,6 +27,7 @@ from edgeguard.ipc.worker_messages import (
     ModelFault,
     ModelReady,
     RuntimeImported,
+    SampleJudged,
     TrialBegins,
 )
 from edgeguard.modelspec import ModelPin
@@ -49,10 +50,10 @@ def _serve(parent: Parent) -> None:
 
     rings = {ring.fd: Slots(ring, writable=False) for ring in order.rings}
     test_answer = None if order.pin is None else verify_model(detector, order.pin)
-    if order.sample_cameras:
-        from edgeguard.samples.catching import require_a_catch  # Only a line with samples pays for it.
+    if order.sample_cameras or order.sample_jobs:
+        from edgeguard.samples.bench import try_on_samples  # Only a line with samples pays for it.
 
-        require_a_catch(detector, order.sample_cameras)
+        try_on_samples(detector, order, lambda: parent.send(SampleJudged()))
     views = [cropped(rings[ring.fd][0], order.regions.get(ring.fd)) for ring in order.rings]
     warm_ms = warm_up(detector, [(view.shape[1], view.shape[0]) for view in views], paced=order.paced)
     p95_ms = None

@@ -1,6 +1,7 @@
 """What the supervisor and a worker say to each other. Times are on the shared monotonic clock."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from edgeguard.ipc.ring import Ring
@@ -22,6 +23,19 @@ class TrialBegins(NamedTuple):
     """From now on the worker times its runs, so it must not be paused."""
 
 
+class SampleJob(NamedTuple):
+    """Samples to judge as this camera's frames. The verdicts go to the samples' cache, under `key`."""
+
+    camera: "CameraConfig"
+    paths: Mapping[str, Path]  # by hash
+    state_dir: Path
+    key: str
+
+
+class SampleJudged(NamedTuple):
+    """It shows that a long load has not hung."""
+
+
 class LoadModel(NamedTuple):
     spec: ModelSpec
     rings: list[Ring]
@@ -33,6 +47,7 @@ class LoadModel(NamedTuple):
     regions: Mapping[int, Region] = {}
     # The model must catch one of the bad samples of each of these cameras.
     sample_cameras: Mapping[str, "CameraConfig"] = {}
+    sample_jobs: Sequence[SampleJob] = ()
 
 
 class ModelReady(NamedTuple):

@@ -1,6 +1,8 @@
 """Judges sample files with a loaded model, as the service would judge them as frames."""
 
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +13,14 @@ from edgeguard.capture.fitting import Fitter, is_same_view
 from edgeguard.capture.images import UnreadableImageError, read_image
 from edgeguard.config.camera import CameraConfig
 from edgeguard.core.rules import judge
+from edgeguard.errors import ModelError, UserError
 from edgeguard.inference.detector import Detector, Image, detect
+from edgeguard.ipc.worker_messages import LoadModel
 from edgeguard.modelspec import Found
+from edgeguard.samples.cache import Cache
+from edgeguard.samples.listing import list_samples
 from edgeguard.samples.messages import Judge, SampleResult, Tolerance
+from edgeguard.samples.scoring import catches_nothing
 from edgeguard.samples.tolerance import ToleranceSearch
 
 
@@ -55,6 +62,29 @@ class Bench:
 
     def _fails(self, found: Found) -> bool:
         return judge(found, self.detector.info.labels, self._camera).result == "detected"
+
+
+def try_on_samples(detector: Detector, order: LoadModel, on_judged: Callable[[], None]) -> None:
+    """What a worker does before it is ready. A model that catches none of its bad samples is not run."""
+    for job in order.sample_jobs:
+        bench = Bench(detector, job.camera, rests=order.paced)
+        with Cache(job.state_dir).adding_outcomes(job.key, verdicts=1) as known:
+            for sha256, path in job.paths.items():
+                if sha256 not in known:
+                    try:
+                        known[sha256] = bench.judge(Judge(path))
+                    except ModelError as error:
+                        raise ModelError(f"on {path}: {error}", error.key) from error
+                    on_judged()
+    for name, camera in order.sample_cameras.items():
+        bench, samples = Bench(detector, camera), []
+        # A line starts without its samples. `check` and `apply` say what is wrong with them.
+        with suppress(UserError):
+            samples = list_samples(camera.samples) if camera.samples else []
+        bad = (each for each in samples if each.is_good is False and not each.is_reviewed)
+        # It stops at the first catch, so a sound model pays for about one picture.
+        if cause := catches_nothing(name, (bench.judge(Judge(each.path)) for each in bad)):
+            raise ModelError(cause)
 
 
 def _at_threshold(found: Found, threshold: float) -> Found:

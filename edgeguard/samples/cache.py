@@ -3,9 +3,14 @@
 import json
 import os
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
+
+from edgeguard.samples.listing import MAX_SAMPLES
+from edgeguard.samples.messages import SampleResult
 
 # It also goes up when a model's output comes to be read in another way.
 _VERSION = 2
@@ -37,6 +42,22 @@ class Cache:
             _give_to_service(draft)
             draft.replace(folder / f"{key}.json")
             self._remove_oldest()
+
+    @contextmanager
+    def adding_outcomes(self, key: str, verdicts: int) -> Iterator[dict[str, SampleResult]]:
+        """By each picture's hash. What is added is kept even if the work is cancelled."""
+        known = {}
+        with suppress(TypeError, ValueError):
+            stored = self.read(key).items()
+            read = {name: SampleResult((w, h), tuple(detected)) for name, ((w, h), detected, _) in stored}
+            known = {name: each for name, each in read.items() if len(each.detected) in (0, verdicts)}
+        count = len(known)
+        try:
+            yield known
+        finally:
+            if len(known) > count:
+                latest = dict(islice(reversed(known.items()), 2 * MAX_SAMPLES))
+                self.write(key, {name: each for name, each in reversed(latest.items()) if each.size})
 
     def _remove_oldest(self) -> None:
         files = [(path.stat(), path) for path in self._folder.iterdir()]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from edgeguard.errors import UserError
+from edgeguard.ipc.worker_messages import SampleJob
 from edgeguard.pinning.revision import Revision
 from edgeguard.samples.inspector import Inspector, digest, every_inspector, ladder_of
 from edgeguard.samples.listing import Sample
@@ -49,6 +50,29 @@ class Setback(NamedTuple):
     good: int
 
 
+async def prepare(new: Revision, old: Revision, *, may_load: bool) -> dict[str, list[SampleJob]]:
+    """Has the old revision judge the samples, and gives those for each new model, by its identity.
+
+    The new models judge theirs as they load, so none is loaded only for that.
+    """
+
+    def jobs(runner: Runner) -> dict[str, list[SampleJob]]:
+        found: dict[str, list[SampleJob]] = {}
+        for ours, theirs in _pairs(new, old):
+            if theirs is not None and ours.identity == theirs.identity:
+                continue
+            samples = _samples_of_both(ours, theirs)
+            if theirs is not None and may_load:
+                with suppress(ModelFailedError):  # The comparison tells of it.
+                    runner.outcomes(theirs, samples)
+            paths = {each.sha256: each.path for each in samples}
+            job = SampleJob(ours.view, paths, new.config.state_dir, ours.cache_key(()))
+            found.setdefault(ours.revision.model_identity(ours.place), []).extend([job] if paths else [])
+        return found
+
+    return await beside_the_worker(jobs)
+
+
 async def compare(new: Revision, old: Revision) -> Comparison:
     """Raises `UserError` if the new revision's samples or models cannot be used."""
     if not (new.has_samples or old.has_samples):
@@ -70,12 +94,8 @@ def compare_with(runner: Runner, new: Revision, old: Revision) -> Comparison:
             if ours.view.samples and (theirs is None or ours.view.samples != theirs.view.samples):
                 _try_new_folder(runner, ours)
             continue
-        samples = ours.samples()
-        runner.own_outcomes(ours, samples)
-        if theirs.view.samples != ours.view.samples:
-            own = {each.sha256 for each in samples}
-            with suppress(UserError):  # The earlier folder may have been moved.
-                samples += [each for each in theirs.samples() if each.sha256 not in own]
+        runner.own_outcomes(ours, ours.samples())
+        samples = _samples_of_both(ours, theirs)
         now = runner.outcomes(ours, samples)
         if paths := (found := _misjudged_reviews(ours, samples, now)).escapes + found.false_rejects:
             setbacks.append(found)
@@ -100,6 +120,15 @@ def compare_with(runner: Runner, new: Revision, old: Revision) -> Comparison:
         tuple(dict.fromkeys(str(path) for each in setbacks for path in each.false_rejects)),
         _accepted_by(new, old) if worse else None,
     )
+
+
+def _samples_of_both(ours: Inspector, theirs: Inspector | None) -> list[Sample]:
+    samples = ours.samples()
+    if theirs is not None and theirs.view.samples != ours.view.samples:
+        own = {each.sha256 for each in samples}
+        with suppress(UserError):  # The earlier folder may have been moved.
+            samples += [each for each in theirs.samples() if each.sha256 not in own]
+    return samples
 
 
 def _try_new_folder(runner: Runner, inspector: Inspector) -> None:

@@ -5,14 +5,13 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Any, TypeVar
 
 from edgeguard.errors import UserError
 from edgeguard.ipc.child import SilentError, StoppedError, Subprocess
 from edgeguard.samples.cache import Cache
 from edgeguard.samples.inspector import Inspector, digest
-from edgeguard.samples.listing import MAX_SAMPLES, Sample
+from edgeguard.samples.listing import Sample
 from edgeguard.samples.messages import Failed, Judge, Load, SampleResult, Spoil, Tolerance
 from edgeguard.text.redaction import redact
 from edgeguard.threads import in_thread
@@ -46,17 +45,13 @@ class Runner:
         self, inspector: Inspector, samples: Sequence[Sample], thresholds: tuple[float, ...] = ()
     ) -> list[SampleResult]:
         cache, key = Cache(inspector.revision.config.state_dir), inspector.cache_key(thresholds)
-        known = _known_outcomes(cache.read(key), len(thresholds) or 1)
-        if new := {each.sha256: each.path for each in samples if each.sha256 not in known}:
-            task = f"{inspector.spec.name} on {inspector.camera}{', by threshold' if thresholds else ''}"
-            with self._model(inspector, min(thresholds, default=None)) as ask:
-                try:
+        with cache.adding_outcomes(key, len(thresholds) or 1) as known:
+            if new := {each.sha256: each.path for each in samples if each.sha256 not in known}:
+                task = f"{inspector.spec.name} on {inspector.camera}{', by threshold' if thresholds else ''}"
+                with self._model(inspector, min(thresholds, default=None)) as ask:
                     for done, (sha256, path) in enumerate(new.items(), 1):
                         known[sha256] = ask(Judge(path, thresholds))
                         self.on_progress(task, done, len(new))
-                finally:  # Work that was cancelled need not be done again.
-                    latest = dict(islice(reversed(known.items()), 2 * MAX_SAMPLES))
-                    cache.write(key, {name: each for name, each in reversed(latest.items()) if each.size})
         return [known[each.sha256] for each in samples]
 
     def own_outcomes(self, inspector: Inspector, samples: Sequence[Sample]) -> list[SampleResult]:
@@ -127,15 +122,6 @@ def sample_problem(inspector: Inspector, sample: Sample, outcome: SampleResult) 
             sample.path, *outcome.size, view.width, view.height
         )
     return None
-
-
-def _known_outcomes(stored: dict[str, Any], verdicts: int) -> dict[str, SampleResult]:
-    with suppress(TypeError, ValueError):
-        known = {
-            name: SampleResult((w, h), tuple(detected)) for name, ((w, h), detected, _) in stored.items()
-        }
-        return {name: each for name, each in known.items() if len(each.detected) in (0, verdicts)}
-    return {}
 
 
 def _failure(inspector: Inspector, failed: Failed, order: object) -> ModelFailedError:

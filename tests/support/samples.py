@@ -1,5 +1,7 @@
 """Small sample folders, and a detector that finds a dark spot for as long as it is dark enough."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 
@@ -26,6 +28,10 @@ def spot_model(name, below=30, **keys):
 
 
 def load(_path, options):
+    if "loads_file" in options:
+        with Path(options["loads_file"]).open("a") as file:
+            file.write("loaded\n")
+
     def find(frame):
         level = int(np.min(frame[:, :, 1]))
         return [(96, 76, 108, 88, max(0.3, 0.95 - level / 40), 0)] if level < options["below"] else []

@@ -117,6 +117,17 @@ def test_both_revisions_samples_count_and_results_are_cached_by_content(line):
         asyncio.run(compare(old, renamed))
 
 
+def test_the_worker_that_takes_over_judges_the_samples_so_an_edit_loads_its_model_once(line):
+    revised(line, spot_model("one", below=18))
+    line.start().wait_status(proven=True)
+    loads = line.folder / "loads"
+    revised(line, spot_model("two", options={"below": 30, "loads_file": str(loads)}))
+    assert line.cli("apply").returncode == 0
+    line.wait_results(model="two")
+    assert line.wait_event("config_applied")["data"]["samples"]["escapes"] == 0
+    assert loads.read_text() == "loaded\n"
+
+
 def test_cancelling_a_comparison_ends_its_process(line):
     old, new = revised(line, spot_model("one")), revised(line, line.faulty("slow", {"load_ms": 100_000}))
 

@@ -1,4 +1,4 @@
-"""A revision on its way in: it is read, compared on the samples and loaded, while the line runs on. Pure."""
+"""A revision on its way in: it is read, loaded and compared on the samples, while the line runs on. Pure."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,12 +9,13 @@ from edgeguard.core.cameras.camera_set import captures_alike
 from edgeguard.core.effects import Cancel
 from edgeguard.core.equipment import Equipment
 from edgeguard.core.ladder_checks import broken_rules
-from edgeguard.core.outputs import CompareOnSamples, ReadRevision, ReviveRevision
+from edgeguard.core.outputs import CompareOnSamples, PrepareSamples, ReadRevision, ReviveRevision
 from edgeguard.core.plan import Plan, plans_for
 from edgeguard.core.revisions.life_cycle import REVISION, WITHIN_S, Event, State
 from edgeguard.core.revisions.model_loads import ModelLoad, ModelLoads
 from edgeguard.core.revisions.release_pins import ReleasePins
 from edgeguard.errors import UserError
+from edgeguard.ipc.worker_messages import SampleJob
 from edgeguard.pinning.choosing import one_line
 from edgeguard.pinning.history import Stored
 from edgeguard.pinning.revision import Revision
@@ -53,6 +54,9 @@ class Change:
         self.since_s = equipment.effects.now_s
         self.revision: Revision | None = None
         self.comparison = SampleCheck()
+        self.is_refused_as_worse = False
+        # The revision that it is held against on the samples, if there are any.
+        self._against: Revision | None = None
         # Why it was rejected. None if the files hold the revision that runs.
         self.error: UserError | None = None
         self.is_rollback = False
@@ -81,6 +85,8 @@ class Change:
     def refuse(self, error: UserError | None) -> None:
         self.error = error
         self._cancel()
+        if self.loads is not None:
+            self.loads.cancel()
         self._equipment.pool.budget.release(self)
         self._equipment.discard([*self.plans, *self._other_plans])
         self._move("refuse")
@@ -109,18 +115,27 @@ class Change:
             pins.begin()
         else:
             self._move("read")
-            self._compare(new, last_good)
+            self._prepare(new, last_good)
 
-    def _compare(self, new: Revision, last_good: Revision) -> None:
+    def _prepare(self, new: Revision, last_good: Revision) -> None:
         is_same_product = bool(new.file.products) or _product(new) == _product(last_good)
         if self.asked.in_shadow:
             self._load_shadow(new)
         elif is_same_product and (new.has_samples or last_good.has_samples):
+            self._against = last_good
             self._cancel = self._begin(
-                CompareOnSamples(new, last_good, self._reserve_memory(new)), self._compared
+                PrepareSamples(new, last_good, self._reserve_memory(new)), self._prepared
             )
         else:
-            self._compared(SampleCheck())
+            self._prepared({})
+
+    def _prepared(self, jobs: Mapping[str, Sequence[SampleJob]] | UserError) -> None:
+        self._equipment.pool.budget.release(self)
+        if isinstance(jobs, UserError) and not self.asked.accept_worse:
+            self.refuse(jobs)
+        else:
+            self._move("prepare")
+            self._load({} if isinstance(jobs, UserError) else jobs)
 
     def _reserve_memory(self, new: Revision) -> bool:
         """For the model that runs the samples. False if there is no room."""
@@ -130,25 +145,10 @@ class Change:
             budget.reserve(self, None)
         return may_load
 
-    def _compared(self, result: SampleCheck | UserError) -> None:
-        accept_worse = self.asked.accept_worse
-        self._equipment.pool.budget.release(self)
-        if isinstance(result, UserError):
-            if not accept_worse:
-                self.refuse(result)
-                return
-            result = SampleCheck(True, say("revisions.not_compared", cause=one_line(result)))
-        self.comparison = result
-        if result.is_worse and not (accept_worse or result.accepted_by):
-            self.refuse(UserError(result.sentence))
-        else:
-            self._move("compare")
-            self._load()
-
     def _revived(self, revived: Revision | UserError) -> None:
         if self._take(revived) is not None:
             self._move("revive")
-            self._load()
+            self._load({})
 
     def _take(self, read: Revision | UserError) -> Revision | None:
         """The revision, for the product in use."""
@@ -166,7 +166,7 @@ class Change:
             self.refuse(UserError(say("revisions.needs_restart")))
         return None if self.state == "rejected" else self.revision
 
-    def _load(self) -> None:
+    def _load(self, sample_jobs: Mapping[str, Sequence[SampleJob]]) -> None:
         """Each changed model must load. One that failed before this revision is not held against it."""
         equipment, new = self._equipment, self.revision
         assert new is not None
@@ -188,7 +188,7 @@ class Change:
                     ModelLoad(plan, rung, rung in changed, keep=True)
                     for rung in range(first, len(plan.models))
                 ]
-        self.loads = ModelLoads(equipment.pool, [*tried, *kept])
+        self.loads = ModelLoads(equipment.pool, [*tried, *kept], sample_jobs=sample_jobs)
         self.loads.findings.problems += [] if self.is_rollback else dict.fromkeys(self._broken_rules())
         self._cancel = self.loads.cancel
         self.loads.begin(self._loaded)
@@ -201,7 +201,7 @@ class Change:
         ):
             self.refuse(UserError(say("shadow.other_cameras")))
             return
-        self._move("compare")
+        self._move("prepare")
         self.plans = plans_for(new, {name: equipment.pipeline_of(name).plan.rings[name] for name in cameras})
         loads = [ModelLoad(plan, 0, keep=True) for plan in self.plans if equipment.serving(plan) is None]
         self.loads = ModelLoads(equipment.pool, loads)
@@ -231,15 +231,35 @@ class Change:
         assert self.loads is not None
         for mismatch in self.loads.findings.mismatches:
             self._equipment.effects.report(mismatch)
-        if problems := self.loads.findings.problems:
-            self.refuse(UserError("\n".join(problems)))
-            return
-        if self.asked.in_shadow and self.loads.skipped:
-            self.refuse(UserError(say("shadow.no_room")))
-            return
-        self._equipment.discard(self._other_plans)
         self._move("load")
-        self._on_end(self)
+        if self._against is None or self.revision is None:
+            self._compared(SampleCheck())
+            return
+        # A model that was refused may have judged the samples first, which says more than its refusal.
+        may_load = not self.loads.findings.problems and self._reserve_memory(self.revision)
+        self._cancel = self._begin(CompareOnSamples(self.revision, self._against, may_load), self._compared)
+
+    def _compared(self, result: SampleCheck | UserError) -> None:
+        assert self.loads is not None
+        accept_worse, problems = self.asked.accept_worse, self.loads.findings.problems
+        self._equipment.pool.budget.release(self)
+        if isinstance(result, SampleCheck):
+            self.comparison = result
+            self.is_refused_as_worse = result.is_worse and not (accept_worse or result.accepted_by)
+        elif accept_worse:
+            self.comparison = SampleCheck(True, say("revisions.not_compared", cause=one_line(result)))
+        if self.is_refused_as_worse:
+            self.refuse(UserError(self.comparison.sentence))
+        elif problems:
+            self.refuse(UserError("\n".join(problems)))
+        elif isinstance(result, UserError) and not accept_worse:
+            self.refuse(result)
+        elif self.asked.in_shadow and self.loads.skipped:
+            self.refuse(UserError(say("shadow.no_room")))
+        else:
+            self._equipment.discard(self._other_plans)
+            self._move("compare")
+            self._on_end(self)
 
     def _move(self, event: Event) -> None:
         self.state, self.since_s = REVISION.after(self.state, event), self._equipment.effects.now_s

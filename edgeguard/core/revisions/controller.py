@@ -224,7 +224,7 @@ class Revisions:
     def _rejection(self, change: Change, who: str) -> dict[str, Any]:
         assert change.error is not None
         running, cause = self._equipment.run.config_revision, one_line(change.error)
-        reason = "worse_on_samples" if change.comparison.is_worse and change.loads is None else "invalid"
+        reason = "worse_on_samples" if change.is_refused_as_worse else "invalid"
         if who != "start":
             return {"reason": reason, "message": say("revisions.rejected", running=running, cause=cause)}
         if change.revision is not None and self._history.is_undone(change.revision.contents.id):

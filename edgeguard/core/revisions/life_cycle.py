@@ -7,8 +7,9 @@ from edgeguard.core.life_cycle import LifeCycle
 State = Literal[
     "reading",
     "pinning",
-    "comparing",
+    "preparing",
     "preflight",
+    "comparing",
     "switching",
     "probation",
     "failed",
@@ -22,6 +23,7 @@ Event = Literal[
     "read",
     "pin",
     "revive",
+    "prepare",
     "compare",
     "load",
     "refuse",
@@ -35,14 +37,15 @@ Event = Literal[
 ]
 
 # In seconds, for the states that wait for a thread or a process that has no deadline of its own.
-WITHIN_S: dict[State, float] = {"reading": 120.0, "comparing": 3600.0}
+WITHIN_S: dict[State, float] = {"reading": 120.0, "preparing": 3600.0, "comparing": 3600.0}
 
 REVISION = LifeCycle[State, Event](
     transitions={
-        "reading": {"read": "comparing", "pin": "pinning", "revive": "preflight", "refuse": "rejected"},
-        "pinning": {"read": "comparing", "refuse": "rejected"},
-        "comparing": {"compare": "preflight", "refuse": "rejected"},
-        "preflight": {"load": "switching", "refuse": "rejected"},
+        "reading": {"read": "preparing", "pin": "pinning", "revive": "preflight", "refuse": "rejected"},
+        "pinning": {"read": "preparing", "refuse": "rejected"},
+        "preparing": {"prepare": "preflight", "refuse": "rejected"},
+        "preflight": {"load": "comparing", "refuse": "rejected"},
+        "comparing": {"compare": "switching", "refuse": "rejected"},
         "switching": {"watch": "probation", "trust": "good", "no_way_back": "unguarded"},
         "probation": {"pass": "good", "fail": "failed", "replace": "replaced", "roll_back": "rolled_back"},
         "failed": {"roll_back": "rolled_back", "no_way_back": "unguarded", "replace": "replaced"},
@@ -55,8 +58,9 @@ REVISION = LifeCycle[State, Event](
     deadlines={
         "reading": "2 minutes, for the files to be read and hashed",
         "pinning": "Each worker's own deadlines. Only a new release is pinned",
-        "comparing": "1 hour, for the samples",
-        "preflight": "Each worker's own deadlines",
+        "preparing": "1 hour, for the last good revision to judge the samples",
+        "preflight": "Each worker's own deadlines. A new model judges the samples as it loads",
+        "comparing": "1 hour, for any samples that are still to be judged",
         "probation": "`blind_for` without inspection. It passes after `probation`, if it has inspected",
         "failed": "Those of the rollback, which is read and loaded like any other revision",
     },

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from edgeguard.core.plan import Plan
 from edgeguard.core.playbook.decisions import Failure
 from edgeguard.core.workers.pool import WorkerPool
 from edgeguard.core.workers.worker import Listener, Worker
-from edgeguard.ipc.worker_messages import ModelReady
+from edgeguard.ipc.worker_messages import ModelReady, SampleJob
 from edgeguard.modelspec import ModelPin
 from edgeguard.pinning.enforcing import Enforcer
 from edgeguard.types import Report
@@ -45,7 +45,10 @@ class ModelLoads:
         stops_early: bool = True,
         to_pin: bool = False,
         timed: bool = False,
+        sample_jobs: Mapping[str, Sequence[SampleJob]] = {},
     ) -> None:
+        """`sample_jobs` are by the model's identity."""
+        self._sample_jobs = sample_jobs
         self._pool, self._loads = pool, deque(loads)
         self._stops_early, self._to_pin, self._timed = stops_early, to_pin, timed
         self.findings = LoadResults(footprint_bytes=pool.budget.footprints_bytes)
@@ -77,6 +80,7 @@ class ModelLoads:
             return
         plan, rung, *_ = self._loads[0]
         order = plan.load_order(rung, trial_limit_ms=math.inf if self._timed else None)
+        order = order._replace(sample_jobs=self._sample_jobs.get(plan.model_identity(rung), ()))
         order = order._replace(pin=ModelPin()) if self._to_pin else order
         self._worker = self._pool.request(
             plan, rung, order, Listener(self._ready, self._lost, self._start_if_room)

@@ -22,6 +22,7 @@ from edgeguard.ipc.worker_messages import (
     LoadModel,
     ModelFault,
     ModelReady,
+    SampleJudged,
     TrialBegins,
 )
 from edgeguard.modelspec import ModelInfo
@@ -62,7 +63,7 @@ class Worker:
         self._effects, self._spare, self._on_state = effects, spare, on_state
         self.state: State = "waiting"
         self.since_s = effects.now_s
-        # When it began the job at the head of its leases.
+        # When it began the job at the head of its leases, or its latest sample.
         self.busy_since_s = self.since_s
         # The same order for the kept copy of the model, in case the file itself has gone.
         self.copy_order: LoadModel | None = None
@@ -106,7 +107,7 @@ class Worker:
         limits = self.limits
         return {
             "waiting": self.since_s + MEMORY_WITHIN_S,
-            "loading": self.since_s + limits.load_timeout_s,
+            "loading": max(self.since_s, self.busy_since_s) + limits.load_timeout_s,
             "warm": self._pinged_s + limits.timeout_s if self._owes_echo else math.inf,
             "draining": self.busy_since_s + limits.timeout_s,
             "dying": self.since_s + GONE_WITHIN_S,
@@ -226,6 +227,8 @@ class Worker:
             self.fault = self.fault or message
         elif isinstance(message, Heartbeat):
             self._owes_echo = False
+        elif isinstance(message, SampleJudged):
+            self.busy_since_s = self._effects.now_s
         elif isinstance(message, TrialBegins):
             self.yielding.end(self._effects.now_s)
         elif isinstance(message, ModelReady) and self.state == "loading":

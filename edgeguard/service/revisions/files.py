@@ -11,6 +11,7 @@ from edgeguard.core.outputs import (
     FindEscapeRates,
     JudgeAgain,
     KeepModels,
+    PrepareSamples,
     ReadRevision,
     RevisionWork,
     ReviveRevision,
@@ -51,6 +52,10 @@ class RevisionFiles:
                 return await off_the_loop(lambda: self._read(release))
             case ReviveRevision(candidates):
                 return await off_the_loop(lambda: revive_first(self._path, self._state_dir, candidates))
+            case PrepareSamples(new, old, may_load):
+                from edgeguard.samples import guard  # Only a line with samples pays for it.
+
+                return await guard.prepare(new, await self._as_it_was(old), may_load=may_load)
             case CompareOnSamples(new, old, may_load):
                 return await self._compare(new, old, may_load)
             case FindEscapeRates(revision, may_load):
