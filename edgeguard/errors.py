@@ -1,5 +1,7 @@
 """Errors that a user can act on."""
 
+import re
+
 
 class UserError(Exception):
     """Bad config, file or usage. The command prints the message and exits 2."""
@@ -32,3 +34,14 @@ class PinMismatchError(ModelError):
         keys = {"input_size": "input_size", "labels_sha256": "labels", "module_sha256": "detector"}
         super().__init__(message, keys.get(what, "path"))
         self.mismatch = {"what": what, "expected": expected, "actual": actual}
+
+
+class RuntimeFailure(ModelError):
+    """onnxruntime could not open or run the model. Another provider may manage."""
+
+
+def runtime_message(error: Exception) -> str:
+    """onnxruntime's own words, without its status prefix."""
+    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .*? failed:)?", "", str(error))
+    text = " ".join(text.split())
+    return text if len(text) <= 500 else f"{text[:150]} ... {text[-345:]}"

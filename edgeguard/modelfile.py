@@ -1,4 +1,4 @@
-"""An ONNX model's files: the graph, and the side files that may hold its weights.
+"""A model's files: the graph, the side files that may hold its weights, and a plug-in's module.
 
 These functions read whole files, so the supervisor calls them from a thread. They use no mmap, with which
 a file that is overwritten meanwhile would end the process with SIGBUS.
@@ -7,12 +7,14 @@ a file that is overwritten meanwhile would end the process with SIGBUS.
 import hashlib
 import os
 import re
+import sys
 from collections.abc import Iterator
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec, spec_from_file_location
 from pathlib import Path
 from typing import BinaryIO
 
 from edgeguard.modelspec import Role
-from edgeguard.pluginfile import module_file
 
 # An external tensor's entry as protobuf writes it: the key "location", then the value's tag and length.
 # Searching for it spares a device the `onnx` package.
@@ -20,6 +22,8 @@ LOCATION_ENTRY = re.compile(rb"\x0a\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01
 _LONGEST_ENTRY_BYTES = 13 + 4095
 # The search keeps other threads waiting, so it takes only a little at a time.
 _BLOCK_BYTES = 256 * 1024
+# These change only with a release of edgeguard, as its built-in layouts do.
+_OUR_PACKAGES = ("edgeguard", "edgeguard_sim")
 
 
 def side_files(path: Path) -> list[Path]:
@@ -57,3 +61,34 @@ def model_sha256(path: Path) -> str:
             while block := file.read(_BLOCK_BYTES):
                 digest.update(block)
     return digest.hexdigest()
+
+
+def module_file(target: str) -> Path | None:
+    """For `module:function`. It imports nothing, so no code of the user's runs in the supervisor."""
+    top, *parts = target.partition(":")[0].split(".")
+    if not top or top in (*_OUR_PACKAGES, "__main__"):
+        return None
+    spec = find_spec(top)
+    for part in parts:
+        spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
+    return Path(spec.origin) if spec and spec.has_location and spec.origin else None
+
+
+def import_from_copy(target: str, copy: Path) -> None:
+    """From now on, importing the plug-in's module runs the copy's code."""
+    sys.meta_path.insert(0, _CopyFinder(target.partition(":")[0], module_file(target) or copy, copy))
+
+
+class _CopyFinder:
+    def __init__(self, name: str, original: Path, copy: Path) -> None:
+        self._name, self._original, self._copy = name, original, copy
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if name != self._name or (spec := spec_from_file_location(name, self._copy)) is None:
+            return None
+        # The module still finds the files that lie beside it.
+        if self._copy.suffix == ".py":
+            spec.origin = str(self._original)
+        if spec.submodule_search_locations is not None:
+            spec.submodule_search_locations = [str(self._original.parent)]
+        return spec

@@ -1,6 +1,9 @@
-"""A limit on how often something may happen. Pure: the caller gives the time."""
+"""How often something may happen, or be tried again. Pure: the caller gives the time."""
 
 from collections import deque
+
+# Far more than any limit needs. It keeps the power from overflowing.
+_MOST_DOUBLINGS = 60
 
 
 class RateLimit:
@@ -18,3 +21,8 @@ class RateLimit:
         if is_allowed := self.allows(now_s):
             self._times_s.append(now_s)
         return is_allowed
+
+
+def backoff_s(failures: int, first_s: float, longest_s: float) -> float:
+    """No wait before the first failure, `first_s` after it, and twice as long after each further one."""
+    return min(first_s * 2.0 ** min(failures - 1, _MOST_DOUBLINGS), longest_s) if failures > 0 else 0.0

@@ -2,7 +2,7 @@
 
 from edgeguard.core.cameras.process import CAMERA
 from edgeguard.core.revisions.life_cycle import REVISION
-from edgeguard.core.workers.life_cycle import WORKER
+from edgeguard.core.workers.worker import WORKER
 from reference.markdown import NOTICE, table
 
 _INTRODUCTION = (

@@ -141,7 +141,7 @@ def _look_in_folder(folder: Path, request: CameraRequest) -> _Found | _EmptyFold
 
 
 def _require_known_depth(image: Any, request: CameraRequest) -> None:
-    from edgeguard.capture.depth import depth_problem
+    from edgeguard.capture.fitting import depth_problem
 
     if problem := depth_problem(image, request.bit_depth):
         raise UserError(problem)

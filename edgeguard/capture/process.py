@@ -17,12 +17,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeguard.backoff import backoff_s
 from edgeguard.camera import Camera, Frame
 from edgeguard.capture.delay import DelayMeter
-from edgeguard.capture.depth import depth_problem
 from edgeguard.capture.firing import Shutter
-from edgeguard.capture.fitting import Fitter, is_same_view, size_of
+from edgeguard.capture.fitting import Fitter, depth_problem, is_same_view, size_of
 from edgeguard.capture.picture import SignalCheck
 from edgeguard.capture.pins import setting_differences, tidy
 from edgeguard.capture.rate import RateMeter
@@ -34,6 +32,7 @@ from edgeguard.ipc.picture_check_messages import CheckPictures, CollectPictures,
 from edgeguard.ipc.slots import Slots
 from edgeguard.picture_check.watch import Checked, PictureCheck
 from edgeguard.pixels import Picture, RawPicture
+from edgeguard.rate_limit import backoff_s
 from edgeguard.text.sentences import say
 
 if TYPE_CHECKING:

@@ -11,8 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgeguard.capture.depth import depth_problem
-from edgeguard.capture.fitting import Fitter, is_same_view, size_of
+from edgeguard.capture.fitting import Fitter, depth_problem, is_same_view, size_of
 from edgeguard.capture.sources.recorded import recorded_frames
 from edgeguard.cli import arguments
 from edgeguard.cli.products import product_named

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from edgeguard.cli.text import say
-from edgeguard.deploy.installing import Installation
+from edgeguard.deploy.installing import KEPT, Installation, removal_steps
 from edgeguard.deploy.obstacles import machine_obstacles
-from edgeguard.deploy.removing import KEPT, removal_steps
 from edgeguard.deploy.steps import Step, StepError
 from edgeguard.errors import UserError
 

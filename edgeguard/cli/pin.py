@@ -18,16 +18,15 @@ from pydantic import TypeAdapter
 
 from edgeguard.cli import arguments, client
 from edgeguard.cli.apply import apply
-from edgeguard.cli.progress import Progress
-from edgeguard.cli.text import say
+from edgeguard.cli.text import Progress, say
 from edgeguard.config.locating import Home, locate
 from edgeguard.errors import NotRunningError, UserError
 from edgeguard.picture_check.reference import LOCK_KEY
 from edgeguard.pinning.history import read_history
 from edgeguard.pinning.lock import Acceptance, Lock, lock_path, parse_lock, read_lock_text
 from edgeguard.pinning.revision import Contents, Revision, read_revision
+from edgeguard.samples.candidate import last_good
 from edgeguard.samples.guard import compare_with, judged_by
-from edgeguard.samples.last_good import last_good
 from edgeguard.samples.runner import Runner
 from edgeguard.setup.locking import CAMERA_WITHIN_S, make_lock, try_models
 from edgeguard.setup.referencing import Referencer

@@ -15,9 +15,8 @@ from edgeguard.errors import UserError
 from edgeguard.pinning.choosing import config_in_use
 from edgeguard.pinning.history import read_history
 from edgeguard.pinning.revision import reread
-from edgeguard.recorder.export import write_trace
 from edgeguard.recorder.findings import gather
-from edgeguard.recorder.history import RecordedHistory
+from edgeguard.recorder.history import RecordedHistory, write_trace
 from edgeguard.recorder.page import page
 from edgeguard.store.database import reading
 from edgeguard.store.records import read_runs

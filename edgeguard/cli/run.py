@@ -8,10 +8,10 @@ import sys
 
 from edgeguard.cli import arguments
 from edgeguard.config.locating import locate
+from edgeguard.ipc.lifetime import lock_used_pages
 from edgeguard.pinning.choosing import choose_at_start
 from edgeguard.service.logs import ServiceLog
 from edgeguard.service.main import Service
-from edgeguard.service.memory_lock import lock_used_pages
 from edgeguard.store.folder import locked
 
 _LEVELS = {"info": logging.INFO, "warning": logging.WARNING, "critical": logging.CRITICAL}

@@ -1,9 +1,13 @@
-"""Messages as lines for a person at a terminal."""
+"""Messages and progress, as lines for a person at a terminal."""
 
+import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
+
+_LOGGED_EVERY_S = 5.0
 
 
 def printable(line: str) -> str:
@@ -62,3 +66,16 @@ def result_line(result: Mapping[str, Any]) -> str:
 
 def event_line(event: Mapping[str, Any]) -> str:
     return f"{local_time(event['ts'])}  {event['severity']:<8}  {event['kind']:<16}  {event['message']}"
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._due_s = 0.0
+
+    def __call__(self, task: str, done: int, total: int) -> None:
+        line = "".join(filter(str.isprintable, f"{task}: {done} of {total}"))
+        if sys.stderr.isatty():
+            print(f"\r\033[K{line if done < total else ''}", end="", file=sys.stderr, flush=True)
+        elif done == total or time.monotonic() >= self._due_s:
+            self._due_s = time.monotonic() + _LOGGED_EVERY_S
+            print(line, file=sys.stderr, flush=True)

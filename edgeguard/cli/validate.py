@@ -12,14 +12,13 @@ from typing import Any
 
 from edgeguard.cli import arguments
 from edgeguard.cli.products import product_named
-from edgeguard.cli.progress import Progress
-from edgeguard.cli.text import say
+from edgeguard.cli.text import Progress, say
 from edgeguard.core.pictures import FOLDER, PARTS_FOLDER
 from edgeguard.errors import UserError
 from edgeguard.pinning.revision import Revision, read_revision
 from edgeguard.samples import candidate
+from edgeguard.samples.candidate import last_good
 from edgeguard.samples.inspector import Inspector, ladder_of
-from edgeguard.samples.last_good import last_good
 from edgeguard.samples.runner import Runner
 from edgeguard.samples.scoring import THRESHOLDS, Score, interval, score
 from edgeguard.store.folder import is_in_use

@@ -1,4 +1,4 @@
-"""The `[mqtt]` and `[prometheus]` tables."""
+"""The `[mqtt]`, `[sparkplug]` and `[prometheus]` tables."""
 
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -13,6 +13,7 @@ from edgeguard.config.fields import (
     Password,
     Seconds,
     Table,
+    TopicLevel,
     TopicPrefix,
     default,
     is_unexpanded,
@@ -122,3 +123,23 @@ class PrometheusConfig(Table):
         if not (host and port.isdecimal() and 0 < int(port) < 65_536):
             raise ValueError('should look like "127.0.0.1:9464"')
         return listen
+
+
+class SparkplugConfig(Table):
+    group: TopicLevel = Field(description="The Sparkplug group. The edge node's id is `device.id`.")
+    client_id: Expanded | None = Field(
+        None,
+        min_length=1,
+        max_length=256,
+        description="Sparkplug has its own connection, so this must differ from `mqtt.client_id`. "
+        "Default: that id followed by `-sparkplug`, or else the device's id with a random ending.",
+    )
+
+
+def check_sparkplug(sparkplug: SparkplugConfig | None, mqtt: MqttConfig | None) -> None:
+    if sparkplug is None:
+        return
+    if mqtt is None:
+        raise ValueError("[sparkplug] needs an [mqtt] table, which names the broker and the login")
+    if sparkplug.client_id is not None and sparkplug.client_id == mqtt.client_id:
+        raise ValueError("sparkplug.client_id must differ from mqtt.client_id")

@@ -17,12 +17,10 @@ from edgeguard.config.fields import (
     default,
     optional_table,
 )
-from edgeguard.config.ladders import Ladder, ladders_of
-from edgeguard.config.models import ModelConfig, check_tile_count
+from edgeguard.config.models import Ladder, ModelConfig, check_tile_count, ladders_of
 from edgeguard.config.playbook import PlaybookConfig
 from edgeguard.config.quality import QualityConfig
-from edgeguard.config.reporting import MqttConfig, PrometheusConfig
-from edgeguard.config.sparkplug import SparkplugConfig, check_sparkplug
+from edgeguard.config.reporting import MqttConfig, PrometheusConfig, SparkplugConfig, check_sparkplug
 from edgeguard.config.station import PlcConfig, StationConfig, check_station
 from edgeguard.modelspec import ModelSpec, ProviderName
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import timezone
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from edgeguard.core.cameras.camera_set import Pause
 from edgeguard.core.equipment import Equipment
-from edgeguard.core.pause import Pause
 from edgeguard.core.pictures import Pictures
 from edgeguard.core.pipeline import Pipeline
 from edgeguard.core.products import Products

@@ -12,9 +12,8 @@ from edgeguard.core.frames.accounts import Accounts
 from edgeguard.core.frames.flow import Stamp
 from edgeguard.core.frames.frame import RunIdentity
 from edgeguard.core.frames.ledger import Ledger
-from edgeguard.core.frames.rings import make_rings
 from edgeguard.core.pipeline import Pipeline
-from edgeguard.core.plan import Plan, plans_for
+from edgeguard.core.plan import Plan, make_rings, plans_for
 from edgeguard.core.playbooks import Playbooks
 from edgeguard.core.workers.pool import WorkerPool
 from edgeguard.core.workers.worker import Worker

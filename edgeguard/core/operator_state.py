@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from edgeguard.core.cameras.camera_set import Pause
 from edgeguard.core.equipment import Equipment
-from edgeguard.core.pause import Pause
 from edgeguard.text.sentences import say
 from edgeguard.types import Report
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from edgeguard.core.effects import Effects
 from edgeguard.core.plan import Plan
-from edgeguard.core.playbook.baselines.document import merged
+from edgeguard.core.playbook.baselines.baseline import merged
 from edgeguard.core.playbook.core import Playbook
 from edgeguard.text.sentences import say
 from edgeguard.types import alarm

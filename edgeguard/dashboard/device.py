@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, JsonValue
 from edgeguard.dashboard.clock import DeviceClock, Now
 from edgeguard.dashboard.inbound import Alarm, Event, Metrics, Quality, Review, Status, Text
 from edgeguard.dashboard.ledger import LedgerCopy, Place
-from edgeguard.dashboard.presence import Absence, Presence
+from edgeguard.dashboard.liveness import Absence, Liveness
 from edgeguard.dashboard.readings import Minute, Readings
 from edgeguard.dashboard.shift import Shift
 from edgeguard.dashboard.translation import text
@@ -83,7 +83,7 @@ class Device:
         connected: bool,
     ) -> None:
         self.name, self.known = name, known
-        self.presence = Presence(known.absence, known.step_s, now, connected=connected)
+        self.liveness = Liveness(known.absence, known.step_s, now, connected=connected)
         self.readings, self.shift, self.ledger = Readings(name, now, keep), Shift(), LedgerCopy(place)
         self.metrics: Metrics | None = None
         self.metrics_s = self.status_s = self.any_message_s = now.monotonic_s
@@ -100,21 +100,21 @@ class Device:
         known, before = self.known, self.known.status
         self.status_is_unreadable, self.status_s = False, now.monotonic_s
         if (status.state, status.reason) == ("offline", "connection_lost"):
-            self.presence.on_will(now, retained=retained)
+            self.liveness.on_will(now, retained=retained)
             known.status = before or status
             return
         self._note_changes(before, status, now, retained=retained)
         known.status, known.clock.is_synced = status, status.clock_synced
         known.step_s = status.metrics_every_s or known.step_s
-        self.presence.expect_every(known.step_s)
+        self.liveness.expect_every(known.step_s)
         # A device whose loop is stuck may still reconnect, and repeat its last status.
-        is_repeat = status == before and self.presence.silent_since_s(now) is not None
+        is_repeat = status == before and self.liveness.silent_since_s(now) is not None
         if not retained and status.run_id != (self._run and self._run[0]):
             self._note_run(status.run_id, status.uptime_s, now)
         if not retained and not is_repeat:
-            self.presence.on_message(now)
+            self.liveness.on_message(now)
         elif status != before:
-            self.presence.forget_will()
+            self.liveness.forget_will()
 
     def on_metrics(self, metrics: Metrics, now: Now) -> bool:
         """Whether there is something new to store."""
@@ -122,7 +122,7 @@ class Device:
         self.known.clock.compare(metrics, now)
         self._note_run(metrics.run_id, metrics.uptime_s, now)
         self.readings.on_metrics(metrics, now)
-        return self.presence.on_message(now)
+        return self.liveness.on_message(now)
 
     def on_event(self, event: Event, unix_s: float, *, time_is_unsure: bool) -> None:
         remark = Remark(
@@ -147,7 +147,7 @@ class Device:
                 self.known.reviews = dict(list(reviews.items())[-_REVIEWS_KEPT:])
 
     def is_current(self, now: Now) -> bool:
-        return self.presence.is_heard and self.condition(now)[0] not in OUT_OF_REACH
+        return self.liveness.is_heard and self.condition(now)[0] not in OUT_OF_REACH
 
     def uptime(self, now: Now) -> tuple[str, float] | None:
         """Its run, and how long that has lasted at least: a message's delay only makes the figure smaller."""
@@ -179,9 +179,9 @@ class Device:
         since_s = known.since_unix_s or known.clock.local(status.since_ts)
         if status.state == "offline":
             return "offline", since_s or known.absence.will_since_s
-        if self.presence.is_lost(now):
+        if self.liveness.is_lost(now):
             return "offline", known.absence.will_since_s
-        if (silent_since_s := self.presence.silent_since_s(now)) is not None:
+        if (silent_since_s := self.liveness.silent_since_s(now)) is not None:
             return "silent", silent_since_s
         if status.state == "not_inspecting":
             return "not_inspecting", since_s
@@ -193,7 +193,7 @@ class Device:
         times_s = [each.since_ts for each in alarms] + ([doubt[1]] if (doubt := self.doubt(now)) else [])
         if times_s or (status.anomalies and status.state == "healthy"):
             return "warning", _latest([known.anomaly_unix_s, *times_s])
-        if not self.presence.is_heard:
+        if not self.liveness.is_heard:
             return "unheard", None
         return _DECLARED.get(status.reason, status.state), since_s
 
@@ -211,7 +211,7 @@ class Device:
                 each.outcome = outcome
 
     def _note_changes(self, before: Status | None, status: Status, now: Now, *, retained: bool) -> None:
-        known, is_seen_live = self.known, self.presence.is_heard and not retained
+        known, is_seen_live = self.known, self.liveness.is_heard and not retained
         is_same = before is not None and _kind(before) == _kind(status)
         if status.since_ts is not None and not is_seen_live:
             known.since_unix_s = None  # The device knows what happened while the dashboard did not hear it.

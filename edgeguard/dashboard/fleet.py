@@ -54,9 +54,9 @@ class Fleet:
                 return
             for device in self._devices.values():
                 if was_connected:
-                    device.presence.lose_broker(now)
+                    device.liveness.lose_broker(now)
                 else:
-                    device.presence.gain_broker(now)
+                    device.liveness.gain_broker(now)
             self._changed.update(self._devices if was_connected else ())
 
     def on_message(self, name: str, topic: str, payload: bytes, now: Now, *, retained: bool = False) -> None:
@@ -77,7 +77,7 @@ class Fleet:
         with self._lock:
             for device in list(self._devices.values()):
                 device.readings.pass_time(now)
-                if device.presence.note_silence(now) or closing:
+                if device.liveness.note_silence(now) or closing:
                     self._changed.add(device.name)
                 if now.monotonic_s - device.any_message_s > _FORGET_AFTER_S:
                     self._forget(device.name)
@@ -96,7 +96,7 @@ class Fleet:
             behind = [
                 each
                 for each in self._devices.values()
-                if each.ledger.place is not None and each.ledger.is_behind and each.presence.is_heard
+                if each.ledger.place is not None and each.ledger.is_behind and each.liveness.is_heard
             ]
             if device := min(behind, key=lambda each: each.ledger.asked_s, default=None):
                 request = device.ledger.request(

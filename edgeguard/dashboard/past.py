@@ -30,7 +30,7 @@ def past(fleet: Fleet, name: str, now: Now, span_s: float, most_events: int = EV
             recent = device.readings.recent_samples()
             # A new device's first readings would be a sliver at the edge of the plot.
             since_s = max(since_s, min(device.known.first_heard_unix_s, now.unix_s - _SHORTEST_PLOT_S))
-        status, stale_after_s = device.known.status, device.presence.silent_after_s
+        status, stale_after_s = device.known.status, device.liveness.silent_after_s
         clock = device.known.clock.model_copy(deep=True)
     events = [_shown_event(each, clock, now) for each in fleet.history.events(name)]
     coarse_until_s = (recent[0][0] if recent else None) or now.unix_s + 1
@@ -72,7 +72,7 @@ def coverage(fleet: Fleet, name: str, now: Now, since_s: float, until_s: float) 
     with fleet.device(name) as device:
         place = (device.ledger.place or ledger.Place(ledger_id="")).model_copy(deep=True)
         cameras = list(device.known.status.cameras) if device.known.status else []
-        is_there = device.presence.is_heard and device.condition(now)[0] not in ("offline", "silent")
+        is_there = device.liveness.is_heard and device.condition(now)[0] not in ("offline", "silent")
         is_running = is_there and now.monotonic_s - device.ledger.caught_up_s < _LEDGER_LAG_S
     spans = fleet.history.spans(name, since_s, now.unix_s + _LONGEST_PERIOD_S)
     return ledger.coverage(place, spans, cameras, (since_s, until_s), is_running=is_running)

@@ -85,7 +85,7 @@ def row(device: Device, now: Now) -> dict[str, Any]:
         "name": device.name,
         "condition": condition,
         "since_s": since_s,
-        "since_at_least": condition == "silent" and device.presence.may_be_silent_for_longer,
+        "since_at_least": condition == "silent" and device.liveness.may_be_silent_for_longer,
         "declared": declared(known.status, condition)._asdict(),
         "reasons": _reasons(device, condition, now),
         "action": shown_action,
@@ -94,7 +94,7 @@ def row(device: Device, now: Now) -> dict[str, Any]:
         "shift": device.shift.summary(known.clock, now),
         "inspected_fps": metrics.inspected_fps if metrics else None,
         "metrics_age_s": None if age_s is None else round(age_s, 1),
-        "stale": condition in OUT_OF_REACH or not device.presence.is_heard,
+        "stale": condition in OUT_OF_REACH or not device.liveness.is_heard,
     }
 
 

@@ -187,7 +187,7 @@ class Api:
         """Whether an answer can be expected."""
         now = Now.read()
         with self._fleet.device(name) as device:
-            if not device.presence.is_heard or device.condition(now)[0] in ("offline", "silent"):
+            if not device.liveness.is_heard or device.condition(now)[0] in ("offline", "silent"):
                 return False
             every_s = _LEDGER_SOON_S if device.status_s > device.ledger.asked_s else every_s
             request = device.ledger.request(device.known.clock.correction_s, now, every_s)

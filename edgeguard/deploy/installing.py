@@ -1,4 +1,4 @@
-"""The steps from this machine as it is to a running service. What is in place already needs no step."""
+"""The steps that put the service in place, and those that take it away and leave what is the user's."""
 
 import os
 import subprocess
@@ -29,6 +29,11 @@ from edgeguard.deploy.unit import (
 from edgeguard.errors import UserError
 
 _CHECK_UNIT = "edgeguard-check.service"
+# Without its user, the state folder would belong to whichever account got that number next.
+KEPT = (
+    f"Kept: the config, the models, {SECRETS_FILE}, the state folder (by default in {SERVICE_STATE_ROOT}) "
+    f"and the user {USER}, who owns it."
+)
 
 
 class Installation:
@@ -147,3 +152,20 @@ def _add_user() -> None:
 def _restart() -> None:
     call("systemctl", "daemon-reload")
     call("systemctl", "restart", "edgeguard")
+
+
+def removal_steps() -> list[Step]:
+    unit = installed_unit()
+    if unit is None:
+        return []
+    steps = [command("stop the service, now and at boot", "systemctl", "-q", "disable", "--now", "edgeguard")]
+    if COMMAND_LINK.is_symlink() and str(COMMAND_LINK.readlink()) in unit:
+        steps.append(Step(f"remove {COMMAND_LINK}", COMMAND_LINK.unlink))
+    if SYSCTL_FILE.exists():
+        steps.append(Step(f"remove {SYSCTL_FILE}", SYSCTL_FILE.unlink))
+    return [
+        *steps,
+        *helper_steps(UNIT_FILE.parent, ()),
+        Step(f"remove {UNIT_FILE}", UNIT_FILE.unlink),
+        command("tell systemd", "systemctl", "daemon-reload"),
+    ]

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from edgeguard.inference.runtime_failure import RuntimeFailure
+from edgeguard.errors import RuntimeFailure
 from edgeguard.modelfile import model_sha256
 from edgeguard.modelspec import ModelSpec
 

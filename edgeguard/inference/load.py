@@ -8,8 +8,8 @@ from dataclasses import replace
 from edgeguard.errors import ModelError
 from edgeguard.inference.detector import Detector
 from edgeguard.inference.tiles import TiledDetector
+from edgeguard.modelfile import import_from_copy
 from edgeguard.modelspec import ModelSpec
-from edgeguard.pluginfile import import_from_copy
 
 
 def load_detector(spec: ModelSpec) -> Detector:

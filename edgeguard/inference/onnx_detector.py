@@ -10,11 +10,10 @@ import cv2
 import numpy as np
 import onnxruntime
 
-from edgeguard.errors import ModelError
+from edgeguard.errors import ModelError, RuntimeFailure, runtime_message
 from edgeguard.inference.binding import BoundRun, SingleRun
 from edgeguard.inference.boxes import Array
 from edgeguard.inference.detector import LANES
-from edgeguard.inference.gpu_libraries import gpu_library_versions
 from edgeguard.inference.graph import read_graph
 from edgeguard.inference.inputs import MASK_INPUT, Inputs, fixed, plan_inputs
 from edgeguard.inference.labels import Labels, configured_labels, metadata_labels
@@ -23,9 +22,8 @@ from edgeguard.inference.layouts.base import Signature
 from edgeguard.inference.layouts.classify import Classify
 from edgeguard.inference.layouts.recognise import choose_layout, default_size, refuse_other_tasks
 from edgeguard.inference.preprocess import Canvas, Placement, place
-from edgeguard.inference.providers import Opened, on_best_provider
+from edgeguard.inference.providers import Opened, gpu_library_versions, on_best_provider
 from edgeguard.inference.recipes import settle_recipe
-from edgeguard.inference.runtime_failure import RuntimeFailure, runtime_message
 from edgeguard.inference.soundness import (
     check_batch,
     check_built_in_threshold,

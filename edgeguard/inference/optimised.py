@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from edgeguard.errors import RuntimeFailure
 from edgeguard.inference.engines import RUNTIME, prune
-from edgeguard.inference.runtime_failure import RuntimeFailure
 from edgeguard.modelfile import side_files
 
 # A smaller model loads at once anyway, and a larger one would crowd the disk.

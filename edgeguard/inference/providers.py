@@ -1,6 +1,7 @@
 """Open an onnxruntime session on the provider asked for, and never quietly on another."""
 
 import os
+import re
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -10,12 +11,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import onnxruntime
 
-from edgeguard.errors import ModelError
+from edgeguard.errors import ModelError, RuntimeFailure, runtime_message
 from edgeguard.inference.detector import Detector
 from edgeguard.inference.engines import EngineCache
 from edgeguard.inference.node_places import count_nodes, node_places, notes_on_places
 from edgeguard.inference.optimised import optimised_graph
-from edgeguard.inference.runtime_failure import RuntimeFailure, runtime_message
 from edgeguard.modelfile import side_files
 from edgeguard.modelspec import ModelSpec
 
@@ -30,6 +30,9 @@ PROVIDERS = {
 LOG_FATAL_ONLY = 4  # Errors come back as exceptions, and are reported from there.
 # A transformer's layer normalisation overflows in half precision, so it stays in full.
 _HALF_PRECISION = {"trt_fp16_enable": "True", "trt_layer_norm_fp32_fallback": "True"}
+_NAMES = {"cudart": "cuda", "cudnn": "cudnn", "nvinfer": "tensorrt"}
+# The kernel lists a library under its real name, which holds the whole version.
+_MAPPED = re.compile(rb"/lib(cudart|cudnn|nvinfer)\.so\.(\d[\d.]*)")
 
 
 class Opened(NamedTuple):
@@ -173,3 +176,7 @@ def _session_options(spec: ModelSpec, provider: str) -> Any:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.add_session_config_entry("session.inter_op.allow_spinning", "0")
     return options
+
+
+def gpu_library_versions(maps: Path = Path("/proc/self/maps")) -> dict[str, str]:
+    return {_NAMES[name.decode()]: version.decode() for name, version in _MAPPED.findall(maps.read_bytes())}

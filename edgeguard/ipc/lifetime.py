@@ -1,8 +1,9 @@
-"""What the kernel should know about a child's life."""
+"""What the kernel should know about a process's life."""
 
 import ctypes
 import fcntl
 import os
+import resource
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 _PR_SET_PDEATHSIG = 1
 _PR_SET_PTRACER = 0x59616D61
 _prctl = ctypes.CDLL(None).prctl
+_MCL_CURRENT, _MCL_FUTURE, _MCL_ONFAULT = 1, 2, 4
 
 
 def die_with_parent() -> None:
@@ -50,3 +52,13 @@ def give_way() -> None:
     # Where the kernel shares the CPU out by session, only the session's niceness counts.
     with suppress(OSError):
         Path("/proc/self/autogroup").write_text("19")
+
+
+def lock_used_pages() -> None:
+    """Before it kills anything, the kernel drops programs' pages. Rereading them can outlast the watchdog.
+
+    Only under the unit's `LimitMEMLOCK=infinity`: with a limit, a later allocation would fail.
+    Children do not inherit the lock.
+    """
+    if resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] == resource.RLIM_INFINITY:
+        ctypes.CDLL(None).mlockall(_MCL_CURRENT | _MCL_FUTURE | _MCL_ONFAULT)

@@ -8,9 +8,8 @@ import numpy as np
 
 from edgeguard.ipc.picture_check_messages import Trouble
 from edgeguard.picture_check.background import Aim
-from edgeguard.picture_check.cover import hidden_cells
 from edgeguard.picture_check.limits import limits_of
-from edgeguard.picture_check.measuring import Measures, Picture, differs, measure
+from edgeguard.picture_check.measuring import Measures, Picture, differs, hidden_cells, measure
 from edgeguard.picture_check.reference import CELLS, Cause, Reference, Scene, unpack
 from edgeguard.picture_check.windows import CoverWindow, FigureWindow
 

@@ -13,8 +13,7 @@ from edgeguard.modelspec import Region
 from edgeguard.picture_check import spoiling
 from edgeguard.picture_check.background import learn_background
 from edgeguard.picture_check.checking import ReferenceCheck
-from edgeguard.picture_check.cover import hidden_cells
-from edgeguard.picture_check.measuring import Measures, Picture, measure
+from edgeguard.picture_check.measuring import Measures, Picture, hidden_cells, measure
 from edgeguard.picture_check.presence import PartFinder, learn_presence
 from edgeguard.picture_check.reference import FIGURES, Cause, Presence, Reference, Scene, Spread, pack
 from edgeguard.picture_check.windows import WINDOW_FRAMES

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeguard.modelspec import Region
-from edgeguard.picture_check.reference import GRID, Figure
+from edgeguard.picture_check.reference import CELLS, GRID, Figure
 from edgeguard.pixels import RawPicture
 
 Picture = NDArray[Any]
@@ -19,6 +19,13 @@ _QUANTILES = np.array([0.0005, 0.05, 0.995])
 _CLIPPED_LEVEL = 250
 # Ratios of nearly nothing to nearly nothing would be noise.
 _LEAST_DETAIL = 0.1
+# A cell with less than this share of its usual detail is blank.
+_BLANK_BELOW = 0.3
+# Under this many grey levels, a cell's usual detail may be only noise.
+_LEAST_USUAL_DETAIL = 0.75
+_LEVEL_MARGIN = 2.0
+_CLEAREST = CELLS * 9 // 10
+_NONE = np.zeros(CELLS, np.bool_)
 
 
 class Measures(NamedTuple):
@@ -81,3 +88,18 @@ def differs(first: Measures, second: Measures) -> bool:
     """Whether these show different things, and not one thing twice as on a stopped line."""
     step = 2 + 0.04 * first.figures["brightness"]
     return bool(np.count_nonzero(np.abs(first.cell_levels - second.cell_levels) > step) >= 4)
+
+
+def hidden_cells(seen: Measures, usual_detail: Picture, levels: tuple[float, float]) -> Picture:
+    """Blur, haze and poor light take detail from every cell. A cover leaves some cells as they were."""
+    ratios = seen.cell_detail / np.maximum(usual_detail, _LEAST_USUAL_DETAIL)
+    darkest, brightest = levels[0] / _LEVEL_MARGIN - 2, levels[1] * _LEVEL_MARGIN + 2
+    lowest, highest, *_ = cv2.minMaxLoc(seen.cell_levels)
+    if darkest < lowest and highest < brightest and cv2.minMaxLoc(ratios)[0] > _BLANK_BELOW:
+        return _NONE
+    clearest = min(1.0, max(0.02, float(np.partition(ratios, _CLEAREST)[_CLEAREST])))
+    blank = (ratios < _BLANK_BELOW * clearest) & (usual_detail >= _LEAST_USUAL_DETAIL)
+    odd = blank | (seen.cell_levels < darkest) | (seen.cell_levels > brightest)
+    # A cover is in one piece, and the blank cells of a pattern are scattered.
+    hidden: Picture = cv2.medianBlur(odd.view(np.uint8).reshape(GRID[::-1]), 3).ravel().view(np.bool_)
+    return hidden

@@ -1,16 +1,22 @@
 """Takes a reference for a camera that never had one: from its good samples, or from its first pictures."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
+import numpy as np
+
+from edgeguard.capture.fitting import Fitter, size_of
+from edgeguard.capture.image_names import SampleKind, list_images, sample_kind
+from edgeguard.capture.images import UnreadableImageError, read_image
 from edgeguard.ipc.picture_check_messages import ReferenceTaken, TakeReference
+from edgeguard.modelspec import Region
 from edgeguard.picture_check.learning import learn, learn_so_far
-from edgeguard.picture_check.measuring import Picture
+from edgeguard.picture_check.measuring import Picture, thumbnail
 from edgeguard.picture_check.reference import LIVE_PICTURES, Reference
-from edgeguard.picture_check.sample_files import sample_thumbnails
 
 # Up to so many pictures, learning takes less time than a frame, and the next frame needs the result.
 _AT_ONCE = 6
@@ -93,3 +99,25 @@ class ReferenceTaker:
             for_parts=self._for_parts,
         )
         return ReferenceTaken(reference or learn_so_far(greys, self._size, region), True)
+
+
+def sample_thumbnails(
+    folder: Path, size: tuple[int, int], region: Region, bit_depth: int, kind: SampleKind, most: int
+) -> list[Picture]:
+    paths = [folder / name for name in list_images(folder, subfolders=True) if sample_kind(name) == kind]
+    return file_thumbnails(paths, size, region, bit_depth, most)
+
+
+def file_thumbnails(
+    paths: Sequence[Path], size: tuple[int, int], region: Region, bit_depth: int, most: int
+) -> list[Picture]:
+    """Spread over the list. Files that cannot be read, or are of another size, are left out."""
+    fitter, greys = Fitter(bit_depth), []
+    picture = np.empty((size[1], size[0], 3), np.uint8)
+    count = min(most, len(paths))
+    for path in (paths[step * len(paths) // count] for step in range(count)):
+        with suppress(UnreadableImageError, OSError):
+            if size_of(image := read_image(path)) == size:
+                fitter.fit(image, picture)
+                greys.append(thumbnail(picture, region))
+    return greys

@@ -16,8 +16,8 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersi
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from edgeguard.backoff import backoff_s
 from edgeguard.publish.mqtt_login import Login, LoginError, explain_error, explain_refusal
+from edgeguard.rate_limit import backoff_s
 from edgeguard.text.sentences import say
 
 log = logging.getLogger(__name__)

@@ -1,16 +1,19 @@
 """The recorder's writing, which is done in the store's thread."""
 
+import gzip
 import logging
+import zlib
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 
+from edgeguard.errors import UserError
 from edgeguard.recorder import files
 from edgeguard.recorder.files import Record
 from edgeguard.recorder.rows import to_columns
-from edgeguard.recorder.salvage import salvage
-from edgeguard.types import Report
+from edgeguard.types import Report, alarm
 
 log = logging.getLogger(__name__)
 
@@ -103,3 +106,26 @@ class Disk:
 
 def _encode(record: Record) -> bytes:
     return files.encode({**record, "rows": to_columns(record["rows"])})
+
+
+def salvage(state_dir: Path) -> Iterator[Report]:
+    """Only those that were written last. A report names any damage in the older ones."""
+    newest = [files.numbered(state_dir / folder)[-1:] for folder in (files.HISTORY, files.INCIDENTS)]
+    for path in (state_dir / files.RECENT, *newest[0], *newest[1]):
+        with suppress(OSError, UserError):
+            if _is_whole(path):
+                continue
+            whole = b"".join(map(files.encode, files.Reader().records(path)))
+            aside = path.replace(path.with_name(f"{path.name}.damaged"))
+            message = f"A flight recording was damaged, and was set aside as {aside}."
+            yield alarm("state_damaged", message, file=str(aside))
+            if whole:
+                files.replace(path, whole)
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        with gzip.open(path) as file:
+            return sum(map(len, iter(lambda: file.read(2**14), b""))) > 0
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        return False

@@ -11,9 +11,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from edgeguard.backoff import backoff_s
 from edgeguard.errors import UserError
 from edgeguard.messages.fleet import IncomingRelease, ShadowCounts
+from edgeguard.rate_limit import backoff_s
 
 State = Literal[
     "pending", "waiting", "asked", "downloading", "trying", "shadow", "probation", "done", "newer", "failed"

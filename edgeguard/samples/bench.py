@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgeguard.capture.depth import depth_problem
-from edgeguard.capture.fitting import Fitter, is_same_view
+from edgeguard.capture.fitting import Fitter, depth_problem, is_same_view
 from edgeguard.capture.images import UnreadableImageError, read_image
 from edgeguard.config.camera import CameraConfig
 from edgeguard.core.rules import judge

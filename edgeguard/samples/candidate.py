@@ -1,4 +1,4 @@
-"""Runs a candidate beside the present model on pictures whose truth is not known."""
+"""Comparisons from outside the service: with the last good revision, and on pictures of unknown truth."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,9 @@ from typing import NamedTuple
 from edgeguard.capture.image_names import list_images
 from edgeguard.errors import UserError
 from edgeguard.modelfile import model_sha256
-from edgeguard.pinning.revision import weights_key
+from edgeguard.pinning.history import read_history
+from edgeguard.pinning.kept_models import kept_models
+from edgeguard.pinning.revision import Revision, revive, weights_key
 from edgeguard.samples.inspector import Inspector
 from edgeguard.samples.listing import MAX_SAMPLES, sample_at
 from edgeguard.samples.runner import Runner, sample_problem
@@ -81,3 +83,16 @@ def _written_s(path: Path) -> float:
         return path.stat().st_mtime
     except OSError:
         return 0.0
+
+
+def last_good(revision: Revision) -> Revision | None:
+    """None on a device that has not inspected yet. Raises `UserError` if it cannot be made to run."""
+    state_dir = revision.config.state_dir
+    try:
+        stored = next(read_history(state_dir).fallbacks(None), None)
+    except ValueError:
+        raise UserError(f"the history of revisions in {state_dir} is damaged") from None
+    if stored is None:
+        return None
+    old = revive(revision.file.path, stored.contents, kept_models(state_dir), needs_secrets=False)
+    return old.for_product(stored.product) if stored.product and stored.product in old.file.products else old

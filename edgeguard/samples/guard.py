@@ -1,4 +1,4 @@
-"""Whether a revision does worse on the known samples than the last good one."""
+"""Whether a revision does worse than the last good one: on the known samples, or on its own rejects."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,7 +10,7 @@ from edgeguard.errors import UserError
 from edgeguard.ipc.worker_messages import SampleJob
 from edgeguard.pinning.revision import Revision
 from edgeguard.samples.inspector import Inspector, digest, every_inspector, ladder_of
-from edgeguard.samples.listing import Sample
+from edgeguard.samples.listing import Sample, sample_at
 from edgeguard.samples.messages import SampleResult
 from edgeguard.samples.runner import ModelFailedError, Runner, beside_the_worker, would_load
 from edgeguard.samples.scoring import catches_nothing
@@ -247,3 +247,20 @@ def _files(paths: Sequence[Path]) -> str:
     named = ", ".join(f"{path.parent.name}/{path.name}" for path in paths[:_FILES_IN_SENTENCE])
     more = len(paths) - _FILES_IN_SENTENCE
     return say("sight.more_files", files=named, count=more) if more > 0 else named
+
+
+async def passes(revision: Revision, pictures: Sequence[tuple[str, Path]]) -> list[bool]:
+    """By its best models. A picture that it cannot judge, as from a new camera, is left out."""
+
+    def judge(runner: Runner) -> list[bool]:
+        found = []
+        for camera in revision.config.cameras:
+            samples = []
+            for path in (path for name, path in pictures if name == camera):
+                with suppress(UserError):  # It has made room for newer ones.
+                    samples.append(sample_at(path, None))
+            outcomes = runner.outcomes(ladder_of(revision, camera)[0], samples)
+            found += [not each.detected[0] for each in outcomes if each.detected]
+        return found
+
+    return await beside_the_worker(judge)

@@ -8,7 +8,7 @@ from edgeguard.core.frames.frame import result_json
 from edgeguard.core.outputs import MarkPublished, ReadFolderJournal, StoreFolderNotes, StoreImage
 from edgeguard.ipc.folder_messages import FolderFacts, FolderJournal, ImageFile, JournalEnd
 from edgeguard.store import images
-from edgeguard.store.images import Change, ImagesWriter, StoredResult
+from edgeguard.store.images import ImagesWriter, JournalWrite, StoredResult
 from edgeguard.store.store import Store
 
 # A result that is sent again has left the process by then.
@@ -33,11 +33,13 @@ class Images:
                     message = result_json(frame)
                     result = StoredResult(camera, frame.result_id, message, is_published)
                 store = partial(images.add_image, camera=camera, image=image, result=result)
-                self.writer.add(Change(store, partial(self._on_synced, camera, image)))
+                self.writer.add(JournalWrite(store, partial(self._on_synced, camera, image)))
             case StoreFolderNotes(camera, others, notes):
-                self.writer.add(Change(partial(images.add_notes, camera=camera, others=others, notes=notes)))
+                self.writer.add(
+                    JournalWrite(partial(images.add_notes, camera=camera, others=others, notes=notes))
+                )
             case MarkPublished(ids):
-                self.writer.add(Change(partial(images.mark_sent, ids=ids)))
+                self.writer.add(JournalWrite(partial(images.mark_sent, ids=ids)))
 
     def read_folder(self, work: ReadFolderJournal, done: Callable[[FolderJournal], object]) -> None:
         def answer(found: FolderJournal | None) -> None:

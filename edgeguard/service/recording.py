@@ -9,7 +9,7 @@ from edgeguard.core.outputs import MarkInDoubt, StoreRecord, WriteRecord
 from edgeguard.service.driver import Driver
 from edgeguard.service.reporter import Reporter
 from edgeguard.store.parts.recent_file import RecentFile
-from edgeguard.store.parts.writer import Known, PartWriter, Progress, Settings
+from edgeguard.store.parts.writer import KnownToQuality, PartWriter, Progress, Settings
 
 
 class Recording:
@@ -19,7 +19,9 @@ class Recording:
         store = reporter.store
         self._recent = RecentFile(store.thread.state_dir)
         assert line.station is not None
-        known = Known(line.station.quality.state.doubts_told, line.station.quality.rejects.was_stored)
+        known = KnownToQuality(
+            line.station.quality.state.doubts_told, line.station.quality.rejects.was_stored
+        )
         self.writer = PartWriter(store.thread, self._settings(), self._on_progress, known)
         store.writers.append(self.writer)
         records, doubts = self._recent.left_over()

@@ -29,7 +29,7 @@ class Input(NamedTuple):
         return f"{self.channels.upper()} with {USUAL_INPUTS[self.scaling].words}"
 
 
-class Trial(NamedTuple):
+class InputTrial(NamedTuple):
     input: Input
     score: Score
 
@@ -38,14 +38,14 @@ class Trial(NamedTuple):
         return len(self.score.escapes) / self.score.bad, len(self.score.false_rejects) / self.score.good
 
 
-def best_trials(trials: Sequence[Trial]) -> list[Trial]:
+def best_trials(trials: Sequence[InputTrial]) -> list[InputTrial]:
     """Those that separate good from bad equally well, and better than the others. Pure."""
     fit = [each for each in trials if max(each.shares) <= _MOST_MISTAKEN_SHARE]
     best = min(((sum(each.shares), each.shares) for each in fit), default=None)
     return [each for each in fit if (sum(each.shares), each.shares) == best]
 
 
-def choose_input(revision: Revision, place: int, tell: Callable[[str], None]) -> Trial:
+def choose_input(revision: Revision, place: int, tell: Callable[[str], None]) -> InputTrial:
     cameras = [name for name, camera in revision.config.cameras.items() if camera.samples]
     name = revision.config.models[place].name
     truths = {each.is_good for camera in cameras for each in Inspector(revision, camera, place).samples()}
@@ -68,7 +68,7 @@ def choose_input(revision: Revision, place: int, tell: Callable[[str], None]) ->
     trials = []
     for candidate in (Input(scaling, order) for order in ("rgb", "bgr") for scaling in USUAL_INPUTS):
         try:
-            trials.append(Trial(candidate, *tried(candidate)))
+            trials.append(InputTrial(candidate, *tried(candidate)))
             tell(f"  {candidate}: {trials[-1].score}")
         except ModelFailedError as error:  # Levels that are far too large can overflow.
             tell(f"  {candidate}: {str(error).rpartition(': ')[2]}")

@@ -36,7 +36,7 @@ Check = Callable[[], Iterator[Finding]]
 Ask = Callable[[str], dict[str, Any]]
 
 
-class Service(NamedTuple):
+class RunningService(NamedTuple):
     status: Mapping[str, Any]
     camera_settings: Mapping[str, Any]
 
@@ -52,7 +52,7 @@ class Service(NamedTuple):
 class Doctor:
     def __init__(self, path: Path, ask: Ask) -> None:
         self._path, self._ask = path, ask
-        self._service: Service | None = None
+        self._service: RunningService | None = None
         # A service that does not answer may still hold the cameras and the GPU.
         self._is_silent = False
         self.is_config_broken = False
@@ -139,7 +139,7 @@ class Doctor:
     def _find_service(self) -> Iterator[Finding]:
         self._is_silent = True
         try:
-            self._service = Service(self._ask("status"), self._ask("cameras"))
+            self._service = RunningService(self._ask("status"), self._ask("cameras"))
         except NoAnswerError as error:
             fix = "Run the doctor with sudo. If the service still does not answer, restart it."
             yield fail(f"Cameras and models are left alone, since {error}.", fix)
@@ -245,7 +245,7 @@ def _naming(product: str | None, run: Check) -> Iterator[Finding]:
         yield replace(finding, message=f"Product {product}: {finding.message}") if product else finding
 
 
-def _would_harm(config: Config, service: Service) -> str | None:
+def _would_harm(config: Config, service: RunningService) -> str | None:
     if service.status["state"] == "starting":
         return "the service is still loading its own"
     # Twice, since an Orin's GPU memory is in no figure that we can read.

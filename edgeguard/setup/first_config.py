@@ -25,9 +25,8 @@ from edgeguard.samples.scoring import score
 from edgeguard.service.revisions.preflight import check
 from edgeguard.setup import ladder
 from edgeguard.setup.cameras import PROBE_WITHIN_S, check_restoring, describe
-from edgeguard.setup.choosing_input import Input, Trial, choose_input
-from edgeguard.setup.draft import Section, config_text
-from edgeguard.setup.limits import latency_limit_ms, memory_limits
+from edgeguard.setup.choosing_input import Input, InputTrial, choose_input
+from edgeguard.setup.draft import Section, config_text, latency_limit_ms, memory_limits
 from edgeguard.setup.shrinking import check_shrinking
 from edgeguard.store.atomic import write_atomically
 from edgeguard.telemetry.process import available_memory_bytes
@@ -227,7 +226,9 @@ def _load_models(file: ConfigFile) -> LoadResults:
     return asyncio.run(check(_revision(file), timed=True))
 
 
-def _choose_inputs(file: ConfigFile, findings: LoadResults, tell: Callable[[str], None]) -> dict[int, Trial]:
+def _choose_inputs(
+    file: ConfigFile, findings: LoadResults, tell: Callable[[str], None]
+) -> dict[int, InputTrial]:
     """For each model that was refused for its input, by its place."""
     places = [
         place
@@ -279,7 +280,10 @@ def _camera_section(path: Path, name: str, options: InitOptions, mode: Mapping[s
 
 
 def _sections(
-    path: Path, options: InitOptions, modes: Mapping[str, Mapping[str, Any]], trials: Mapping[int, Trial] = {}
+    path: Path,
+    options: InitOptions,
+    modes: Mapping[str, Mapping[str, Any]],
+    trials: Mapping[int, InputTrial] = {},
 ) -> list[Section]:
     sections = [
         Section("[device]", {"id": options.device}, {"id": "this device's name in topics and messages"}),

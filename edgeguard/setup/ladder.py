@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from edgeguard.config.ladders import Ladder
+from edgeguard.config.models import Ladder
 from edgeguard.config.schema import Config
 from edgeguard.core.revisions.model_loads import LoadResults
 from edgeguard.modelspec import ModelInfo

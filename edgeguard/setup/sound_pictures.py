@@ -15,7 +15,7 @@ from edgeguard.ipc.picture_check_messages import CollectPictures, Thumbnail
 from edgeguard.modelspec import Region
 from edgeguard.picture_check.measuring import Picture
 from edgeguard.picture_check.reference import LIVE_PICTURES, unpack
-from edgeguard.picture_check.sample_files import file_thumbnails, sample_thumbnails
+from edgeguard.picture_check.taking import file_thumbnails, sample_thumbnails
 
 FEWEST_LIVE_PICTURES = 8
 _MOST_FILES = 200

@@ -14,8 +14,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from edgeguard.capture.depth import depth_problem
-from edgeguard.capture.fitting import Fitter
+from edgeguard.capture.fitting import Fitter, depth_problem
 from edgeguard.capture.image_names import list_images
 from edgeguard.capture.images import Picture, UnreadableImageError, read_image
 from edgeguard.errors import UserError

@@ -171,13 +171,13 @@ def _put_images(database: sqlite3.Connection, camera: str, images: Iterable[Imag
     )
 
 
-class Change(NamedTuple):
+class JournalWrite(NamedTuple):
     make: Callable[[sqlite3.Connection], object]
     # It is called on the loop, once the change is on the disk.
     done: Callable[[], object] | None = None
 
 
-class ImagesWriter(Writer[Change]):
+class ImagesWriter(Writer[JournalWrite]):
     spoiled = (ValueError, KeyError, TypeError)
 
     def __init__(self, thread: Thread, on_trouble: Callable[[str | None], object]) -> None:
@@ -201,11 +201,11 @@ class ImagesWriter(Writer[Change]):
         self.is_in_use = True
         self.when_written(run)
 
-    def write(self, database: sqlite3.Connection, batch: list[Change]) -> None:
+    def write(self, database: sqlite3.Connection, batch: list[JournalWrite]) -> None:
         for change in batch:
             change.make(database)
 
-    def written(self, database: sqlite3.Connection, batch: list[Change]) -> None:
+    def written(self, database: sqlite3.Connection, batch: list[JournalWrite]) -> None:
         def tell() -> None:
             for done in filter(None, (change.done for change in batch)):
                 done()
@@ -218,7 +218,7 @@ class ImagesWriter(Writer[Change]):
         self.thread.on_loop(lambda: self._on_trouble(getattr(error, "strerror", None) or str(error)))
 
     def opened(self, database: sqlite3.Connection) -> None:
-        self.batch.append(Change(_prune))
+        self.batch.append(JournalWrite(_prune))
 
     def deleted(self, database: sqlite3.Connection) -> None:
         """It is written anew, or every image in the folders would be judged again."""

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from edgeguard.readings import Reading
 from edgeguard.telemetry import host, jtop, neighbours, nvml, root_tegrastats, sysfs, tegrastats
-from edgeguard.telemetry.source import Feed, Pace, Samples, SourceAbsentError
+from edgeguard.telemetry.source import Pace, Samples, SourceAbsentError, SourceThread
 
 SourceName = Literal["auto", "jtop", "tegrastats", "nvml", "psutil"]
 
@@ -42,8 +42,8 @@ class Sampler:
         root: Path = Path("/"),
     ) -> None:
         self._pace = Pace(every_s)
-        self._feeds = {
-            name: Feed(name, samples, self._pace, optional=name != source)
+        self._sources = {
+            name: SourceThread(name, samples, self._pace, optional=name != source)
             for name, samples in self._choose(source, disk_path, root.absolute()).items()
         }
 
@@ -80,23 +80,23 @@ class Sampler:
                 yield sample
 
     def _jtop_answers(self) -> bool:
-        return "jtop" in self._feeds and self._feeds["jtop"].fresh() is not None
+        return "jtop" in self._sources and self._sources["jtop"].fresh() is not None
 
     def start(self) -> None:
-        for feed in self._feeds.values():
-            feed.thread.start()
+        for each in self._sources.values():
+            each.thread.start()
 
     def stop(self) -> None:
         """Return within half a second. A thread stuck in the kernel is left behind, as a daemon."""
         self._pace.stopping.set()
         deadline = time.monotonic() + _STOP_WITHIN_S
-        for feed in self._feeds.values():
-            if feed.thread.is_alive():
-                feed.thread.join(max(0.0, deadline - time.monotonic()))
+        for each in self._sources.values():
+            if each.thread.is_alive():
+                each.thread.join(max(0.0, deadline - time.monotonic()))
 
     def latest(self, worker_pid: int | None = None) -> Reading:
         """The newest value of each field, or None where it is stale. Does no I/O and takes no lock."""
-        samples = [sample for feed in self._feeds.values() if (sample := feed.fresh())]
+        samples = [sample for each in self._sources.values() if (sample := each.fresh())]
         merged = {}
         for name in _FIELDS:
             if known := [value for sample in samples if (value := getattr(sample.reading, name)) is not None]:
@@ -108,17 +108,17 @@ class Sampler:
 
     def answering(self) -> list[str]:
         """The sources that have a fresh sample."""
-        return [name for name, feed in self._feeds.items() if feed.fresh()]
+        return [name for name, each in self._sources.items() if each.fresh()]
 
     def problems(self) -> dict[str, str]:
         """Why each failing source failed."""
-        return {name: problem for name, feed in self._feeds.items() if (problem := feed.problem)}
+        return {name: problem for name, each in self._sources.items() if (problem := each.problem)}
 
     def wait_for_sources(self, timeout_s: float) -> None:
         """Block until every source has answered or failed once. Not for the event loop."""
         deadline = time.monotonic() + timeout_s
-        for feed in self._feeds.values():
-            feed.heard_from.wait(max(0.0, deadline - time.monotonic()))
+        for each in self._sources.values():
+            each.heard_from.wait(max(0.0, deadline - time.monotonic()))
 
 
 def _nvml_where_useful(root: Path, pace: Pace) -> Samples:

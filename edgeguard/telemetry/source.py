@@ -50,7 +50,7 @@ class Pace:
 Samples = Generator[Sample, None, None]
 
 
-class Feed:
+class SourceThread:
     """Runs one source in a thread of its own, keeps its newest sample, and restarts it when it ends."""
 
     def __init__(self, name: str, source: Callable[[Pace], Samples], pace: Pace, optional: bool) -> None:

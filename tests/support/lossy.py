@@ -15,7 +15,7 @@ import numpy as np
 
 from edgeguard.camera import CameraRequest
 from edgeguard.capture.sources import open_camera
-from edgeguard.capture.sources.colour import PictureReader
+from edgeguard.capture.sources.decoding import PictureReader
 from support.rtsp import ffmpeg
 from support.waiting import need, wait_for
 

@@ -8,7 +8,7 @@ from edgeguard.core.frames.frame import Frame, Inspection, RunIdentity
 from edgeguard.core.rules import Verdict
 from edgeguard.core.station.describing import part_message
 from edgeguard.core.station.part import JudgedPart, View
-from edgeguard.core.station.parts import Doubt, Judged, Parts, Release
+from edgeguard.core.station.parts import Doubt, Judged, Parts, ReleaseFrame
 from edgeguard.core.station.plan import StationPlan
 from edgeguard.modelspec import Found
 
@@ -69,7 +69,7 @@ class Bench:
                 self.judged += [each.part] * each.is_last
             elif isinstance(each, Doubt):
                 self.doubts.append(each)
-        for frame, refusal in (each for each in news if isinstance(each, Release)):
+        for frame, refusal in (each for each in news if isinstance(each, ReleaseFrame)):
             self.released[frame.camera, frame.seq] = refusal
             answer = self._answers.pop((frame.camera, frame.seq), None)
             if outcome := refusal or frame.fault or answer:

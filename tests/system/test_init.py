@@ -13,7 +13,7 @@ import pytest
 from edgeguard.cli.main import main
 from edgeguard.config.loading import load_config
 from edgeguard.modelspec import Preprocess
-from edgeguard.setup.limits import latency_limit_ms, memory_limits
+from edgeguard.setup.draft import latency_limit_ms, memory_limits
 from support.camera_plugins import encoded
 from support.device import EDGEGUARD, ROOT
 from support.onnx_models import constant_model, spot_classifier

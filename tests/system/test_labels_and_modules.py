@@ -8,9 +8,9 @@ import pytest
 from edgeguard.cli.main import main
 from edgeguard.errors import ModelError
 from edgeguard.inference.verifying import verified_spec
+from edgeguard.modelfile import module_file
 from edgeguard.modelspec import ModelPin
 from edgeguard.pinning.revision import read_revision
-from edgeguard.pluginfile import module_file
 from support.broker import strict_json
 from support.device import TESTS
 from support.onnx_models import yolov8_model

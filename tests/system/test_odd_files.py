@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import pytest
 
-from edgeguard.capture.depth import depth_problem, top_byte
+from edgeguard.capture.fitting import depth_problem, top_byte
 from edgeguard.capture.images import UnreadableImageError, decode_image
 from edgeguard.capture.sources.device import picture_in
 from edgeguard.capture.sources.v4l2 import Format

@@ -6,7 +6,7 @@ from importlib.resources import files
 import pytest
 import tomlkit
 
-from edgeguard.inference.gpu_libraries import gpu_library_versions
+from edgeguard.inference.providers import gpu_library_versions
 from edgeguard.modelspec import ModelInfo
 from edgeguard.pinning.enforcing import Enforcer
 from edgeguard.pinning.lock import Lock, LockedModel

@@ -17,7 +17,7 @@ import pytest
 
 from edgeguard.telemetry import nvml
 from edgeguard.telemetry.sampler import Sampler
-from edgeguard.telemetry.source import Feed, Pace, SourceError
+from edgeguard.telemetry.source import Pace, SourceError, SourceThread
 from edgeguard_sim import jtop_service
 from edgeguard_sim import tegrastats as stand_in
 
@@ -132,7 +132,7 @@ def test_retries_back_off_and_log_once(caplog):
     def broken(pace):
         raise SourceError("broken")
 
-    feed = Feed("broken", broken, Pace(1.0, Stopping()), optional=False)
+    feed = SourceThread("broken", broken, Pace(1.0, Stopping()), optional=False)
     feed.thread.start()
     feed.thread.join()
     assert waits == [2, 4, 8, 16, 32, 64, 128, 256, 300, 300]

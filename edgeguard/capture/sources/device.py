@@ -11,7 +11,7 @@ import numpy as np
 
 from edgeguard import pixels
 from edgeguard.camera import Camera, CameraRequest, Frame
-from edgeguard.capture.depth import top_byte
+from edgeguard.capture.fitting import top_byte
 from edgeguard.capture.jpeg_damage import decode_whole
 from edgeguard.capture.sources import v4l2
 from edgeguard.pixels import Bayer, Picture, Yuv, from_packed, plane_in

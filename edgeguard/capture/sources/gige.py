@@ -11,7 +11,7 @@ import numpy as np
 
 from edgeguard import pixels
 from edgeguard.camera import Camera, CameraRequest, Frame
-from edgeguard.capture.depth import top_byte
+from edgeguard.capture.fitting import top_byte
 from edgeguard.capture.pins import is_same_value
 from edgeguard.capture.sources.aravis import SOCKET_BUFFER_BYTES, call
 from edgeguard.errors import UserError

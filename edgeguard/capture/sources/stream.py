@@ -9,8 +9,7 @@ import numpy as np
 from av.container import InputContainer
 
 from edgeguard.camera import Camera, CameraRequest, Frame
-from edgeguard.capture.sources.colour import PictureReader
-from edgeguard.capture.sources.decoding import Decoder
+from edgeguard.capture.sources.decoding import Decoder, PictureReader
 from edgeguard.capture.sources.ffmpeg_log import ffmpeg_log
 from edgeguard.capture.sources.orientation import UPRIGHT, Orientation, orientation_of, turn_upright
 from edgeguard.capture.sources.pacing import DEFAULT_FPS, Pacer

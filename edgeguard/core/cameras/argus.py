@@ -4,10 +4,10 @@ import math
 import re
 from collections.abc import Iterable
 
-from edgeguard.backoff import backoff_s
 from edgeguard.config.camera import CameraConfig
 from edgeguard.core.effects import Effects
 from edgeguard.core.outputs import RestartArgus
+from edgeguard.rate_limit import backoff_s
 from edgeguard.text.sentences import Sentence, say
 from edgeguard.types import LostReason, alarm
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from edgeguard.config.camera import CameraConfig
 from edgeguard.core.cameras.argus import ArgusWatch
+from edgeguard.core.cameras.availability import Availability
 from edgeguard.core.cameras.drift import Drift
 from edgeguard.core.cameras.folder import FolderWatch
 from edgeguard.core.cameras.journal import Journal
 from edgeguard.core.cameras.picture_check import PictureState
-from edgeguard.core.cameras.presence import Presence
 from edgeguard.core.cameras.process import CaptureProcess
 from edgeguard.core.cameras.restorer import Restorer
 from edgeguard.core.effects import Effects
@@ -54,7 +54,7 @@ class Camera:
         self.line_is_stopped = False
         self.refuses_frames = self.refuses_next_frame = False
         self.brightness: float | None = None
-        self._presence = Presence(name, config.black_after_s)
+        self._availability = Availability(name, config.black_after_s)
         self._drift = Drift(name, config, locked)
         self._restorer = Restorer(name, config, effects, process.send)
         self._argus = ArgusWatch(name, config, effects)
@@ -75,15 +75,15 @@ class Camera:
 
     @property
     def is_up(self) -> bool:
-        return self._presence.is_up
+        return self._availability.is_up
 
     @property
     def lost(self) -> LostReason | None:
-        return self._presence.lost
+        return self._availability.lost
 
     @property
     def lost_detail(self) -> str:
-        return self._presence.detail
+        return self._availability.detail
 
     @property
     def size(self) -> tuple[int, int] | None:
@@ -130,8 +130,8 @@ class Camera:
         """A lost camera stays lost under new settings, so that its return is told."""
         self.picture_check.take_over_from(old.picture_check)
         if old.lost is not None:
-            self._presence = old._presence
-            self._presence.start_afresh(self.config.black_after_s)
+            self._availability = old._availability
+            self._availability.start_afresh(self.config.black_after_s)
 
     def prepare(self) -> None:
         """Start the process, but leave the camera closed until there is a worker for its frames."""
@@ -175,7 +175,7 @@ class Camera:
         is_waiting = self.triggered and process.state == "open"
         if is_waiting and now_s - process.since_s > _TRIGGERED_UP_AFTER_S:
             self._timeline.blind(now_s, "no_parts")
-            self._presence.waits_for_parts(now_s)
+            self._availability.waits_for_parts(now_s)
         self._announce()
         self._show_alarms()
         # Controls can be put back between parts. Whether a size is back, only the next frame can say.
@@ -238,7 +238,7 @@ class Camera:
         if frame.outcome == "between_parts" or frame.captured_s is None:
             return
         if self.waits_for_parts and not self.triggered and frame.is_blank:
-            self._presence.saw_frame(frame.fault, frame.at_s, is_blank=True)
+            self._availability.saw_frame(frame.fault, frame.at_s, is_blank=True)
         elif frame.fault not in ("black", "frozen") and not frame.is_blank:
             is_clear = isinstance(frame.outcome, Inspection) and frame.outcome.verdict.result == "clear"
             self.picture_check.was_part(frame.at_s, is_clear=is_clear, is_picked=not self.triggered)
@@ -259,9 +259,9 @@ class Camera:
             self._argus.saw_frame()
             # Between parts, the belt may well be black. Only a part's picture can show that the lamp is out.
             if frame.is_blank and self.waits_for_parts and not self.triggered:
-                self._presence.waits_for_parts(frame.captured_s)
+                self._availability.waits_for_parts(frame.captured_s)
             else:
-                self._presence.saw_frame(
+                self._availability.saw_frame(
                     frame.missed, frame.captured_s, is_blank=frame.is_blank, is_stuck=frame.is_stuck
                 )
             self._announce()
@@ -283,9 +283,9 @@ class Camera:
     def _announce(self) -> None:
         now_s = self._effects.now_s
         if self.line_is_stopped:
-            self._presence.line_is_stopped(now_s)
-        if self._presence.has_news(now_s) and self._event_limit.take(now_s):
-            self._effects.report(self._presence.announce())
+            self._availability.line_is_stopped(now_s)
+        if self._availability.has_news(now_s) and self._event_limit.take(now_s):
+            self._effects.report(self._availability.announce())
         if self._drift.has_news and self._event_limit.take(now_s):
             self._effects.report(self._drift.announce(refuses_frames=self.refuses_frames))
 
@@ -294,7 +294,7 @@ class Camera:
         self.brightness = None
         # Text that is not from the catalogue is a library's, and may hold a password.
         detail = detail if isinstance(detail, Sentence) else redact(detail).rstrip(".")
-        self._presence.lose(reason, detail, self._effects.now_s)
+        self._availability.lose(reason, detail, self._effects.now_s)
         child = self._process.child
         self._argus.camera_failed(reason, [detail, *(child.last_lines if child else ())], self._effects.now_s)
         self._announce()

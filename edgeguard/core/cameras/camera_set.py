@@ -1,7 +1,8 @@
 """The line's cameras: where each one's frames go, and closing and opening them for a new revision. Pure."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from edgeguard.config.camera import CameraConfig
 from edgeguard.core.cameras.camera import Camera
@@ -10,7 +11,6 @@ from edgeguard.core.effects import Effects
 from edgeguard.core.frames.accounts import Accounts
 from edgeguard.core.frames.flow import Stamp
 from edgeguard.core.frames.meters import CameraMeter
-from edgeguard.core.pause import Pause
 from edgeguard.core.pipeline import Pipeline
 from edgeguard.ipc.picture_check_messages import CheckPictures, ReferenceTaken
 from edgeguard.ipc.ring import Ring
@@ -26,6 +26,17 @@ _JUDGED_LATER = {
 }
 _DRAIN_MARGIN_S = 30.0
 _LOOK_AGAIN_S = 0.01
+
+
+@dataclass
+class Pause:
+    is_stopped: bool = False
+    maintenance_until_s: float = 0.0
+
+    def reason(self, now_s: float) -> Literal["line_stopped", "maintenance"] | None:
+        if self.is_stopped:
+            return "line_stopped"
+        return "maintenance" if now_s < self.maintenance_until_s else None
 
 
 class Route(NamedTuple):

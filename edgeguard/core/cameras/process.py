@@ -3,13 +3,13 @@
 import signal
 from typing import Literal
 
-from edgeguard.backoff import backoff_s
 from edgeguard.config.camera import CameraConfig
 from edgeguard.core.effects import Child, Effects, Owner
 from edgeguard.core.life_cycle import LifeCycle
 from edgeguard.ipc import camera_messages as messages
 from edgeguard.ipc.parent import HEARTBEAT_S
 from edgeguard.ipc.ring import Ring
+from edgeguard.rate_limit import backoff_s
 from edgeguard.text.sentences import say
 from edgeguard.types import LostReason, Report, alarm
 

@@ -4,10 +4,10 @@ import signal
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from edgeguard.backoff import backoff_s
 from edgeguard.config.camera import CameraConfig
 from edgeguard.core.effects import Child, Effects
 from edgeguard.ipc.camera_messages import AskOnvif, Reconnect, RestorePins, RestoreTried, RunCommand
+from edgeguard.rate_limit import backoff_s
 from edgeguard.text.redaction import redact
 from edgeguard.text.sentences import Sentence, say
 from edgeguard.types import Report, alarm

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from edgeguard.backoff import backoff_s
 from edgeguard.messages.line import iso_utc
+from edgeguard.rate_limit import backoff_s
 from edgeguard.text.sentences import because, say
 from edgeguard.types import Report
 

@@ -11,7 +11,7 @@ _SECOND_OPINION_S = 3.0
 
 
 @dataclass(frozen=True)
-class Finding:
+class Symptom:
     cause: Cause
     clause: str  # for the operator's sentence
     evidence: Mapping[str, Any] = field(default_factory=dict)
@@ -52,7 +52,7 @@ class Anomalies:
         return t_s - self._open[key].since_s
 
     def tell(
-        self, key: str, kind: AnomalyClass, severity: Severity, t_s: float, symptom: Finding, cause: Finding
+        self, key: str, kind: AnomalyClass, severity: Severity, t_s: float, symptom: Symptom, cause: Symptom
     ) -> None:
         """Opens it, or updates it. Jitter is over by the time it is told, so it never stays open."""
         state = self._open.get(key)

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from edgeguard.core.playbook.streak import SHORTEST_TROUBLE_S, Pace, Streak
+from edgeguard.core.playbook.streak import SHORTEST_TROUBLE_S, Streak, StreakPace
 from edgeguard.percentiles import percentile
 
 _LONGEST_WINDOW_S = 10.0
@@ -51,7 +51,7 @@ class Breach:
         self.for_s = max(for_s, SHORTEST_TROUBLE_S)
         self._window = _Window(min(max(self.for_s / 3, _NOW_S), _LONGEST_WINDOW_S), limit_ms)
         self._now = _Window(_NOW_S, limit_ms)
-        self._pace = Pace()
+        self._pace = StreakPace()
         self._streak, self._under, self._well_under = Streak(), Streak(), Streak()
         self._near = _Window(_NOW_S, limit_ms * _WELL_UNDER)
         self._slow_frames = 0

@@ -12,7 +12,7 @@ from edgeguard.core.playbook import wording
 from edgeguard.core.playbook.baselines.baseline import Baselines
 from edgeguard.core.playbook.decisions import Decision, Failure, Replace
 from edgeguard.core.playbook.diagnosis.core import Diagnosis
-from edgeguard.core.playbook.ladder import Ladder
+from edgeguard.core.playbook.ladder import LadderState
 from edgeguard.core.playbook.observation import Observation
 from edgeguard.core.playbook.orders import Orders
 from edgeguard.core.playbook.outcome import Limits, Outcome, RecentWindow
@@ -44,7 +44,7 @@ class Playbook:
         open_loop: bool = False,
     ) -> None:
         """`saved` that cannot be used raises ValueError. With `open_loop`, actions are only reported."""
-        ladder = Ladder(rung_names, config)
+        ladder = LadderState(rung_names, config)
         self._orders = orders = Orders(
             ladder, batches, observes=config.mode == "observe", open_loop=open_loop
         )

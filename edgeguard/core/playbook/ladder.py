@@ -6,9 +6,8 @@ A rung is a place in that list, and 0 is the best model.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from edgeguard.backoff import backoff_s
 from edgeguard.config.playbook import PlaybookConfig
-from edgeguard.rate_limit import RateLimit
+from edgeguard.rate_limit import RateLimit, backoff_s
 from edgeguard.text.sentences import say
 
 _LONGEST_WAIT_FACTOR = 64
@@ -29,7 +28,7 @@ class _Rung:
     returned_at_s: float | None = None
 
 
-class Ladder:
+class LadderState:
     def __init__(self, names: Sequence[str], config: PlaybookConfig) -> None:
         self._rungs = [_Rung(name) for name in names]
         self._recover_after_s = config.latency.recover_after_s

@@ -6,13 +6,15 @@ from typing import Any
 
 from edgeguard.core.playbook import wording
 from edgeguard.core.playbook.decisions import Decision, Replace
-from edgeguard.core.playbook.ladder import Ladder
+from edgeguard.core.playbook.ladder import LadderState
 from edgeguard.text.sentences import say
 from edgeguard.types import Report, alarm
 
 
 class Orders:
-    def __init__(self, ladder: Ladder, batches: Sequence[int], *, observes: bool, open_loop: bool) -> None:
+    def __init__(
+        self, ladder: LadderState, batches: Sequence[int], *, observes: bool, open_loop: bool
+    ) -> None:
         self.ladder = ladder
         self._batches = batches
         self._observes = observes

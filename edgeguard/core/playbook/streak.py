@@ -9,7 +9,7 @@ _GAPS_REMEMBERED = 64
 _ALWAYS_COUNTED_S = 1.5
 
 
-class Pace:
+class StreakPace:
     """Gives each observation the time it stands for. A pause far longer than any lately is no evidence."""
 
     def __init__(self) -> None:

@@ -33,7 +33,7 @@ class Doubt(NamedTuple):
     from_seq: int = 0
 
 
-class Release(NamedTuple):
+class ReleaseFrame(NamedTuple):
     """It comes once for each frame that was admitted. Without a refusal, the frame is to be inspected."""
 
     frame: Frame
@@ -56,7 +56,7 @@ class Judged(NamedTuple):
     is_last: bool
 
 
-News: TypeAlias = Release | FireCamera | Judged | Doubt | Literal["began"]
+News: TypeAlias = ReleaseFrame | FireCamera | Judged | Doubt | Literal["began"]
 StationCamera: TypeAlias = WiredCamera | FreeCamera | FiredCamera
 
 
@@ -143,7 +143,7 @@ class Parts:
     ) -> list[News]:
         """`is_triggered`: the camera takes one frame of each part, where others run freely."""
         if frame.camera not in self.plan.windows_s or frame.captured_s is None:
-            self._news.append(Release(frame, "changeover" if is_changing_product else None))
+            self._news.append(ReleaseFrame(frame, "changeover" if is_changing_product else None))
             return self.expire(now_s)
         shot = Shot(frame)
         if self.plan.parts_by == "trigger":
@@ -157,7 +157,7 @@ class Parts:
             part.take(shot)
             if part is new:
                 self._begin(part, now_s)
-            self._news.append(Release(frame, "changeover" if part.refusal == "changeover" else None))
+            self._news.append(ReleaseFrame(frame, "changeover" if part.refusal == "changeover" else None))
         return self.expire(now_s)
 
     def not_fired(self, name: str, trigger_s: float, now_s: float) -> list[News]:
@@ -209,7 +209,10 @@ class Parts:
         if name in self.cameras and not isinstance(self.cameras[name], kind):
             self.cameras.pop(name).let_go()
         if name not in self.cameras:
-            window_s, release = self.plan.windows_s[name], lambda *what: self._news.append(Release(*what))
+            window_s, release = (
+                self.plan.windows_s[name],
+                lambda *what: self._news.append(ReleaseFrame(*what)),
+            )
             self.cameras[name] = (
                 FiredCamera(name, release, lambda at_s: self._news.append(FireCamera(name, at_s)))
                 if kind is FiredCamera

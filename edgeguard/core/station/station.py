@@ -20,7 +20,7 @@ from edgeguard.core.station.describing import part_message
 from edgeguard.core.station.handshake import Handshake, LineState, PlcCounters
 from edgeguard.core.station.pairing import PairingState
 from edgeguard.core.station.part_ids import id_problem
-from edgeguard.core.station.parts import Doubt, FireCamera, Judged, News, Parts, Release
+from edgeguard.core.station.parts import Doubt, FireCamera, Judged, News, Parts, ReleaseFrame
 from edgeguard.core.station.plan import plan_of
 from edgeguard.core.station.triggers import WiredCamera
 from edgeguard.core.status.health import is_ready
@@ -60,7 +60,7 @@ class Station:
         self.quality, self.parts.tag_of = quality, quality.tag
         self.handshake, self._has_plc = Handshake(counters), False
         # The frames that may go on their way, each with the reason if it is not to be inspected.
-        self.released: deque[Release] = deque()
+        self.released: deque[ReleaseFrame] = deque()
         self._alarms = StationAlarms(self._effects)
         self._numbers = count(1)
         # By serial: the number and time of a fail's record, which is written again when it is complete.
@@ -229,7 +229,7 @@ class Station:
 
     def _act_on(self, news: Iterable[News]) -> None:
         for each in news:
-            if isinstance(each, Release):
+            if isinstance(each, ReleaseFrame):
                 each.frame.is_picked = each.frame.camera in self.parts.plan.windows_s
                 self.released.append(each)
             elif isinstance(each, FireCamera):

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from edgeguard.backoff import backoff_s
 from edgeguard.config.schema import Config
 from edgeguard.core.playbook.decisions import Failure
 from edgeguard.core.workers.pool import WorkerPool
 from edgeguard.core.workers.worker import Worker
+from edgeguard.rate_limit import backoff_s
 from edgeguard.text.sentences import say
 from edgeguard.types import Report, alarm
 

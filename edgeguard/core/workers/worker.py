@@ -3,14 +3,14 @@
 import math
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from edgeguard.core.effects import Child, Effects
 from edgeguard.core.frames.backlog import Backlog
 from edgeguard.core.frames.frame import Frame
+from edgeguard.core.life_cycle import LifeCycle
 from edgeguard.core.plan import Plan
 from edgeguard.core.playbook.decisions import Failure
-from edgeguard.core.workers.life_cycle import GONE_WITHIN_S, MEMORY_WITHIN_S, WORKER, Event, State
 from edgeguard.core.workers.spare import Spare, start_worker
 from edgeguard.core.workers.yielding import Yielding
 from edgeguard.ipc.parent import HEARTBEAT_S, STACK_SIGNAL, Heartbeat
@@ -28,6 +28,35 @@ from edgeguard.ipc.worker_messages import (
 from edgeguard.modelspec import ModelInfo
 from edgeguard.text.redaction import redact
 from edgeguard.text.sentences import say
+
+State = Literal["waiting", "loading", "warm", "active", "late", "draining", "dying", "stuck", "gone"]
+Event = Literal["spawn", "ready", "take_over", "answer", "retire", "dismiss", "deadline", "exit"]
+
+MEMORY_WITHIN_S = 30.0
+GONE_WITHIN_S = 5.0
+
+WORKER = LifeCycle[State, Event](
+    transitions={
+        "waiting": {"spawn": "loading", "dismiss": "gone", "exit": "gone"},
+        "loading": {"ready": "warm", "dismiss": "dying", "deadline": "dying", "exit": "gone"},
+        "warm": {"take_over": "active", "dismiss": "dying", "deadline": "dying", "exit": "gone"},
+        "active": {"deadline": "late", "retire": "draining", "exit": "gone"},
+        "late": {"answer": "active", "retire": "draining", "exit": "gone"},
+        "draining": {"dismiss": "dying", "deadline": "dying", "exit": "gone"},
+        "dying": {"deadline": "stuck", "exit": "gone"},
+        "stuck": {"exit": "gone"},
+        "gone": {},
+    },
+    deadlines={
+        "waiting": f"{MEMORY_WITHIN_S:g} s for memory. Then it starts anyway, or is given up",
+        "loading": "`load_timeout`. It yields to the line for half of that at most",
+        "warm": "`timeout`, for the echo of a ping",
+        "active": "Four times its slowest recent job, and 0.3 s at least",
+        "late": "Until a standby or a new worker is warm, and `timeout` at most",
+        "draining": "`timeout`, for its last answers",
+        "dying": f"{GONE_WITHIN_S:g} s. Then the alarm `worker_stuck` stands, and nothing waits for it",
+    },
+)
 
 _JOBS_AT_ONCE = 2  # One is prepared while the other is inferred.
 _LINES_AS_EVIDENCE = 20

@@ -19,12 +19,11 @@ from edgeguard.inference.layouts.detr import Detr
 from edgeguard.inference.layouts.end2end import End2End
 from edgeguard.inference.layouts.obb import Obb
 from edgeguard.inference.layouts.rfdetr import RfDetr
-from edgeguard.inference.layouts.rtdetr import RtDetr
+from edgeguard.inference.layouts.rtdetr import RtDetr, UltralyticsRtDetr
 from edgeguard.inference.layouts.segment import Segment
 from edgeguard.inference.layouts.semantic import Semantic
 from edgeguard.inference.layouts.sigmoid_detr import SigmoidDetr, is_rtdetr
 from edgeguard.inference.layouts.torchvision import Torchvision
-from edgeguard.inference.layouts.ultralytics_rtdetr import UltralyticsRtDetr
 from edgeguard.inference.layouts.yolov5 import Yolov5
 from edgeguard.inference.layouts.yolov8 import Yolov8
 from edgeguard.inference.layouts.yolox import Yolox

@@ -1,4 +1,4 @@
-"""RT-DETR with its post-processor inside: finished `boxes`, `scores` and `labels`."""
+"""RT-DETR with its post-processor inside, as its makers and as Ultralytics export it."""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -49,3 +49,23 @@ def _has_transformer_backbone(graph: Graph) -> bool:
     """As the larger DEIMv2 models have, which need ImageNet's statistics."""
     early = takewhile(lambda operator: operator != "TopK", (node.operator for node in graph.makers.values()))
     return sum(operator in ("Softmax", "Attention") for operator in early) > _MOST_ATTENTIONS
+
+
+class UltralyticsRtDetr(End2End):
+    name = "ultralytics_rtdetr"
+    expects = "one output of (batch, queries, 6), with boxes from 0 to 1"
+    recipe = Recipe(fit="stretched")
+    has_fractions = True
+
+    def __init__(self, signature: Signature) -> None:
+        super().__init__(signature, centres=True)
+
+    @staticmethod
+    def match(signature: Signature) -> Match:
+        if signature.table_shape[1] != 6:
+            return Match.NO
+        # The shape is also end2end's, where these boxes would pass for specks in the top left corner.
+        highest = signature.table[:, :4].max(initial=0)
+        is_said = signature.is_ultralytics_rtdetr or signature.spec.layout == "ultralytics_rtdetr"
+        is_shown = highest > 0 and signature.graph.has("GridSample")
+        return Match.DECLARED if highest <= 1 and (is_said or is_shown) else Match.NO

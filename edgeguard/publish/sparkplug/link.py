@@ -5,17 +5,19 @@ import threading
 import time
 from collections import deque
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel
 
 from edgeguard.config.reporting import MqttConfig
 from edgeguard.errors import UserError
 from edgeguard.publish.mqtt import Connection, Will, stay_connected
 from edgeguard.publish.mqtt_login import LoginError, device_login
 from edgeguard.publish.sparkplug import payload
-from edgeguard.publish.sparkplug.bd_seq import BdSeq
-from edgeguard.publish.sparkplug.session import Message, Session
+from edgeguard.publish.sparkplug.session import SEQ_COUNT, Message, Session
 from edgeguard.publish.sparkplug.values import NodeValues
 from edgeguard.rate_limit import RateLimit
+from edgeguard.store.atomic import write_atomically
 from edgeguard.text.redaction import redact
 from edgeguard.text.sentences import say
 
@@ -27,6 +29,7 @@ _RETRY_FAULT_S = 4.0
 _GOODBYE_S = 0.7
 _LARGEST_COMMAND_BYTES = 65_536
 _CLOCK_STEP_S = 1.0
+log = logging.getLogger(__name__)
 
 
 class Target(NamedTuple):
@@ -139,3 +142,27 @@ def _send(connection: Connection, messages: list[Message]) -> None:
 
 def unix_ms() -> int:
     return round(time.time() * 1000)
+
+
+class _Stored(BaseModel):
+    version: Literal[1]
+    next_bd_seq: int
+
+
+class BdSeq:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._has_warned = False
+        try:
+            self.next = _Stored.model_validate_json(path.read_bytes()).next_bd_seq % SEQ_COUNT
+        except (OSError, ValueError):
+            self.next = 0
+
+    def advance(self) -> None:
+        self.next = (self.next + 1) % SEQ_COUNT
+        try:
+            write_atomically(self._path, _Stored(version=1, next_bd_seq=self.next).model_dump_json())
+        except OSError as error:
+            if not self._has_warned:
+                log.warning("Sparkplug's bdSeq cannot be stored in %s: %s.", self._path, error.strerror)
+            self._has_warned = True

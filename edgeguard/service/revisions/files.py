@@ -90,7 +90,7 @@ class RevisionFiles:
         return SampleCheck(found.is_worse, found.sentence, found.evidence, found.accepted_by)
 
     async def _judge_again(self, revision: Revision, pictures: Sequence[tuple[str, Path]]) -> list[bool]:
-        from edgeguard.samples.second_opinion import passes  # Only a line whose rejects jump pays for it.
+        from edgeguard.samples.guard import passes  # Only a line whose rejects jump pays for it.
 
         old, product = await self._as_it_was(revision), revision.file.product
         return await passes(old if product is None else old.for_product(product), pictures)

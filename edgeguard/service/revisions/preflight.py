@@ -7,11 +7,10 @@ from importlib.util import find_spec
 
 from edgeguard.config.loading import ConfigFile
 from edgeguard.core.effects import Effects, Events, event
-from edgeguard.core.frames.rings import make_rings
-from edgeguard.core.plan import plans_for
+from edgeguard.core.plan import make_rings, plans_for
 from edgeguard.core.revisions.model_loads import LoadResults, ModelLoad, ModelLoads
-from edgeguard.core.workers.life_cycle import GONE_WITHIN_S
 from edgeguard.core.workers.pool import WorkerPool
+from edgeguard.core.workers.worker import GONE_WITHIN_S
 from edgeguard.errors import UserError
 from edgeguard.pinning.revision import Revision
 from edgeguard.publish.mqtt_login import tls_context

@@ -43,14 +43,14 @@ class Progress(NamedTuple):
     quality: FromRecords | None = None
 
 
-class Known(NamedTuple):
+class KnownToQuality(NamedTuple):
     """What quality control has stored itself, and so need not be told at the start."""
 
     doubts_told: int = 2**62
     has_rates: bool = True
 
 
-_ALL_IS_KNOWN = Known()
+_ALL_IS_KNOWN = KnownToQuality()
 
 
 class PartWriter(Writer[Entry]):
@@ -62,7 +62,7 @@ class PartWriter(Writer[Entry]):
         thread: Thread,
         settings: Settings,
         on_progress: Callable[[Progress], object],
-        known: Known = _ALL_IS_KNOWN,
+        known: KnownToQuality = _ALL_IS_KNOWN,
     ) -> None:
         super().__init__(FILE, thread)
         self.settings, self._on_progress, self.is_in_use = settings, on_progress, True
@@ -76,7 +76,7 @@ class PartWriter(Writer[Entry]):
         self._added: Rows = ()
         self._removed_now, self._reports = range(0), list[Report]()
         self._marked: list[doubts.Marked] = []
-        self._known: Known | None = known
+        self._known: KnownToQuality | None = known
         self._shift_told: tuple[int, int, int] | None = None
         self._sent_unwritten: set[str] = set()
         self._counts: RunningCounts | None = None

@@ -11,7 +11,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from edgeguard.capture.sources.colour import PictureReader
+from edgeguard.capture.sources.decoding import PictureReader
 from edgeguard.inference.detector import detect
 from edgeguard.inference.load import load_detector
 from edgeguard.modelspec import ModelSpec

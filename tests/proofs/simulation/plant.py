@@ -19,7 +19,7 @@ from edgeguard.core.frames.frame import Inspection, RunIdentity
 from edgeguard.core.rules import Verdict
 from edgeguard.core.station.handshake import Handshake, LineState, PlcCounters
 from edgeguard.core.station.part_ids import id_registers, read_id
-from edgeguard.core.station.parts import Judged, Parts, Release
+from edgeguard.core.station.parts import Judged, Parts, ReleaseFrame
 from edgeguard.core.station.plan import plan_of
 from edgeguard.core.station.proof import PROOFS
 from edgeguard.core.station.triggers import WiredCamera
@@ -160,7 +160,7 @@ class Plant:
 
     def _take(self, news):
         for each in news:
-            if isinstance(each, Release):
+            if isinstance(each, ReleaseFrame):
                 self._release(*each)
             elif isinstance(each, Judged) and each.is_first:
                 self._show(each.part)

@@ -6,7 +6,7 @@ from functools import cache
 from edgeguard.core.frames.frame import Inspection
 from edgeguard.core.station.handshake import TAKEN, VERDICT_NUMBERS
 from edgeguard.core.station.part_ids import read_id
-from edgeguard.core.workers.life_cycle import GONE_WITHIN_S, MEMORY_WITHIN_S
+from edgeguard.core.workers.worker import GONE_WITHIN_S, MEMORY_WITHIN_S
 from proofs.simulation.configs import BLIND_FOR_S, DEADLINE_S, LOAD_TIMEOUT_S, TIMEOUT_S, revision_of
 from proofs.simulation.machine import TICK_S
 

@@ -7,7 +7,7 @@ import pytest
 
 from edgeguard.capture.picture import SignalCheck
 from edgeguard.capture.sources.stream import StreamCamera
-from edgeguard.core.cameras.presence import Presence
+from edgeguard.core.cameras.availability import Availability
 from edgeguard.ipc.camera_messages import PictureLimits
 from support.camera_plugins import request_for
 from support.rtsp import H264, ffmpeg
@@ -49,7 +49,7 @@ def test_a_backlit_station_can_turn_both_checks_off():
 @pytest.mark.parametrize("reason", ["black", "overexposed"])
 @pytest.mark.parametrize(("every_s", "frames_before_alarm"), [(0.25, 12), (100, 7)])
 def test_only_the_alarm_waits(reason, every_s, frames_before_alarm):
-    presence, lost = Presence("top", blank_after_s=3), []
+    presence, lost = Availability("top", blank_after_s=3), []
     for number in range(20):
         presence.saw_frame(reason, number * every_s, is_blank=True)
         lost.append(presence.lost)

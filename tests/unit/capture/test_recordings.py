@@ -12,7 +12,7 @@ import pytest
 from edgeguard.capture.fitting import Fitter
 from edgeguard.capture.picture import SignalCheck
 from edgeguard.capture.probe import probe
-from edgeguard.capture.sources.colour import PictureReader
+from edgeguard.capture.sources.decoding import PictureReader
 from edgeguard.capture.sources.folder import FolderCamera
 from edgeguard.capture.sources.stream import StreamCamera
 from edgeguard.errors import UserError

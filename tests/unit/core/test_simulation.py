@@ -6,8 +6,8 @@ from edgeguard.core.cameras.process import CAMERA
 from edgeguard.core.line import Line
 from edgeguard.core.outputs import StoreRecord
 from edgeguard.core.revisions.life_cycle import REVISION
-from edgeguard.core.workers.life_cycle import WORKER
 from edgeguard.core.workers.memory_budget import MemoryBudget
+from edgeguard.core.workers.worker import WORKER
 from proofs.simulation import faults
 from proofs.simulation.disk import StoreThread
 from proofs.simulation.run import Run

@@ -7,7 +7,7 @@ from edgeguard.config.playbook import PlaybookConfig
 from edgeguard.core.playbook.anomalies import Anomalies
 from edgeguard.core.playbook.baselines.baseline import Baseline, Baselines
 from edgeguard.core.playbook.diagnosis import causes, degradation, gpu
-from edgeguard.core.playbook.diagnosis.causes import Scene
+from edgeguard.core.playbook.diagnosis.causes import Circumstances
 from edgeguard.core.playbook.diagnosis.exhaustion import Exhaustion
 from edgeguard.core.playbook.diagnosis.jitter import Jitter
 from edgeguard.core.playbook.diagnosis.slowness import Latency, LatencyWindow, Throughput, throughput
@@ -88,7 +88,9 @@ class Diagnosis:
         baseline.latency_ms.pass_time(tick.step_s)
         baseline.frame_gap_ms.pass_time(tick.step_s)
         latency, rate = self._window.add(tick, baseline), throughput(tick, baseline)
-        scene = Scene(tick, self._ticker, baseline, latency.ratio if latency else 1.0, self.exhaustion.leak)
+        scene = Circumstances(
+            tick, self._ticker, baseline, latency.ratio if latency else 1.0, self.exhaustion.leak
+        )
         was_degraded = degradation.KEY in self.anomalies
         self._gpu.judge(scene, rate, slow=self._degradation.is_slow)
         self._degradation.judge(scene, latency, rate, gpu_is_full=self._gpu.is_full)
@@ -121,7 +123,7 @@ class Diagnosis:
             return False
         if self._inherited is not None:
             cause, old_baseline = self._inherited
-            if causes.likeliest(Scene(tick, self._ticker, old_baseline)).cause == cause:
+            if causes.likeliest(Circumstances(tick, self._ticker, old_baseline)).cause == cause:
                 return False
             self._inherited = None
         return True

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from edgeguard.config.playbook import BaselineConfig
-from edgeguard.core.playbook.anomalies import Anomalies, Finding
+from edgeguard.core.playbook.anomalies import Anomalies, Symptom
 from edgeguard.core.playbook.diagnosis import causes
-from edgeguard.core.playbook.diagnosis.causes import SLOW_RATE, Scene
+from edgeguard.core.playbook.diagnosis.causes import SLOW_RATE, Circumstances
 from edgeguard.core.playbook.diagnosis.slowness import Latency, Throughput
 from edgeguard.core.playbook.streak import Streak
 from edgeguard.text.sentences import say
@@ -43,7 +43,7 @@ class Degradation:
         return bool(self._slow.count or self._few.count or self._off_pin.count) or KEY in self._anomalies
 
     def judge(
-        self, scene: Scene, latency: Latency | None, rate: Throughput | None, *, gpu_is_full: bool
+        self, scene: Circumstances, latency: Latency | None, rate: Throughput | None, *, gpu_is_full: bool
     ) -> None:
         tick, anomalies = scene.tick, self._anomalies
         self._follow(scene, latency, rate)
@@ -65,7 +65,7 @@ class Degradation:
             elif anomalies.is_news(KEY, cause, tick.t_s) or first_slowness:
                 self._tell(severity, scene, latency, rate, slowness=True)
 
-    def _follow(self, scene: Scene, latency: Latency | None, rate: Throughput | None) -> None:
+    def _follow(self, scene: Circumstances, latency: Latency | None, rate: Throughput | None) -> None:
         step_s, factor = scene.tick.step_s, self._config.warn_at
         off_pin = causes.input_size(scene) is not None
         if not (self._slow.count or self._few.count):
@@ -92,13 +92,13 @@ class Degradation:
             fewish = bool(rate and rate.is_under(RECOVERED_RATE)) or causes.slow_camera(scene, RECOVERED_RATE)
             self._calm.update(not (slowish or fewish or off_pin or self._slow.count), step_s)
 
-    def _cause(self, scene: Scene) -> Finding:
+    def _cause(self, scene: Circumstances) -> Symptom:
         return causes.likeliest(replace(scene, drift_is_old=self._drift_is_old))
 
     def _tell(
         self,
         severity: Severity,
-        scene: Scene,
+        scene: Circumstances,
         latency: Latency | None,
         rate: Throughput | None,
         *,
@@ -117,7 +117,7 @@ class Degradation:
                 clause = _slow_clause(latency, self._config.warn_at)
         evidence["for_s"] = round(max(each.lasted_s for each in (self._slow, self._few, self._off_pin)), 1)
         cause = self._cause(scene) if slowness else causes.likeliest(scene)
-        symptom = Finding(cause.cause, clause, evidence)
+        symptom = Symptom(cause.cause, clause, evidence)
         self._anomalies.tell(KEY, "degradation", severity, scene.tick.t_s, symptom, cause)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from edgeguard.core.playbook.anomalies import Anomalies, Finding
+from edgeguard.core.playbook.anomalies import Anomalies, Symptom
 from edgeguard.core.playbook.diagnosis.growth import Growth, Matters
 from edgeguard.core.playbook.diagnosis.ticks import Tick
 from edgeguard.core.playbook.streak import Streak
@@ -78,11 +78,11 @@ class Exhaustion:
         self._started_s = 0.0
         self._load_s = 3.0
         self._full = Streak()
-        self._leaks: dict[str, Finding] = {}
+        self._leaks: dict[str, Symptom] = {}
         self.due_for_handover: Due | None = None
 
     @property
-    def leak(self) -> Finding | None:
+    def leak(self) -> Symptom | None:
         """A memory leak that has gone far enough to slow the worker."""
         return next(iter(self._leaks.values()), None)
 
@@ -131,9 +131,9 @@ class Exhaustion:
             f"limit_{unit}": limit,
             "time_left_s": None if room is None else round(max(0.0, room) / rate),
         }
-        cause = Finding(resource.cause, resource.clause, evidence)
+        cause = Symptom(resource.cause, resource.clause, evidence)
         if name not in anomalies:
-            symptom = Finding(
+            symptom = Symptom(
                 resource.cause, say("diagnosis.forecast", trend=_forecast(name, value, rate, room))
             )
             anomalies.tell(name, "exhaustion", "warning", tick.t_s, symptom, cause)
@@ -196,9 +196,9 @@ class Exhaustion:
         elif _FULL not in anomalies and self._full.reached(_FULL_FOR_S, 2):
             evidence = {"ram_used_bytes": used, "ram_total_bytes": total, "for_s": round(self._full.lasted_s)}
             clause = say("diagnosis.memory_full", share=used / total, for_s=_FULL_FOR_S)
-            cause = self.leak or Finding("memory_pressure", say("diagnosis.memory_pressure"))
+            cause = self.leak or Symptom("memory_pressure", say("diagnosis.memory_pressure"))
             anomalies.tell(
-                _FULL, "exhaustion", "warning", tick.t_s, Finding(cause.cause, clause, evidence), cause
+                _FULL, "exhaustion", "warning", tick.t_s, Symptom(cause.cause, clause, evidence), cause
             )
 
 

@@ -3,9 +3,9 @@
 from collections import deque
 from collections.abc import Iterable
 
-from edgeguard.core.playbook.anomalies import Anomalies, Finding
+from edgeguard.core.playbook.anomalies import Anomalies, Symptom
 from edgeguard.core.playbook.diagnosis import causes
-from edgeguard.core.playbook.diagnosis.causes import SLOW_RATE, Scene
+from edgeguard.core.playbook.diagnosis.causes import SLOW_RATE, Circumstances
 from edgeguard.core.playbook.diagnosis.degradation import LASTS_S, RECOVERED_RATE, calm_needed_s
 from edgeguard.core.playbook.diagnosis.slowness import Throughput
 from edgeguard.core.playbook.streak import Streak
@@ -44,7 +44,7 @@ class Gpu:
     def is_full(self) -> bool:
         return self._full.count > 0
 
-    def judge(self, scene: Scene, rate: Throughput | None, *, slow: bool) -> None:
+    def judge(self, scene: Circumstances, rate: Throughput | None, *, slow: bool) -> None:
         """`slow` stands in for low throughput in a trace that has no rates."""
         tick, anomalies = scene.tick, self._anomalies
         if (load := tick.signals.get("gpu_percent")) is None or tick.is_idle:
@@ -69,7 +69,7 @@ class Gpu:
             if not is_open or anomalies.is_news(KEY, cause.cause, tick.t_s):
                 anomalies.tell(KEY, "gpu", "warning", tick.t_s, self._symptom(scene, rate), cause)
 
-    def _symptom(self, scene: Scene, rate: Throughput | None) -> Finding:
+    def _symptom(self, scene: Circumstances, rate: Throughput | None) -> Symptom:
         versions = scene.tick.versions
         evidence = {
             **scene.figures("gpu_percent"),
@@ -80,6 +80,6 @@ class Gpu:
             "changed": scene.baseline.changed(versions),
         }
         if self.is_full:
-            return Finding("unknown", say("diagnosis.gpu_full"), evidence)
+            return Symptom("unknown", say("diagnosis.gpu_full"), evidence)
         clause = say("diagnosis.gpu_swings", low_percent=min(self._loads), high_percent=max(self._loads))
-        return Finding("unknown", clause, evidence)
+        return Symptom("unknown", clause, evidence)

@@ -1,8 +1,8 @@
 """Jitter: a burst of slow frames that passes by itself. Told afterwards, rarely, and never acted on."""
 
-from edgeguard.core.playbook.anomalies import Anomalies, Finding
+from edgeguard.core.playbook.anomalies import Anomalies, Symptom
 from edgeguard.core.playbook.diagnosis import causes
-from edgeguard.core.playbook.diagnosis.causes import Scene
+from edgeguard.core.playbook.diagnosis.causes import Circumstances
 from edgeguard.core.playbook.diagnosis.slowness import Latency
 from edgeguard.text.sentences import say
 
@@ -24,7 +24,7 @@ class Jitter:
     def forget_burst(self) -> None:
         self._last_spike_s, self._worst_ms = None, 0.0
 
-    def judge(self, scene: Scene, latency: Latency, *, degradation_suspected: bool) -> None:
+    def judge(self, scene: Circumstances, latency: Latency, *, degradation_suspected: bool) -> None:
         t_s, usual_ms, newest = scene.tick.t_s, latency.usual.p99, latency.newest_ms
         p99_ms = newest[-1 - len(newest) // 101]
         if p99_ms >= max(usual_ms * _FACTOR, usual_ms + _SMALLEST_RISE_MS):
@@ -42,7 +42,7 @@ class Jitter:
                 "bursts": self._bursts,  # since the last such event
             }
             clause = say("diagnosis.jitter", worst_s=self._worst_ms / 1000, usual_s=usual_ms / 1000)
-            symptom = Finding("unknown", clause, evidence)
+            symptom = Symptom("unknown", clause, evidence)
             self._anomalies.tell("jitter", "jitter", "info", t_s, symptom, self._cause)
             self._told_s, self._bursts = t_s, 0
         self.forget_burst()

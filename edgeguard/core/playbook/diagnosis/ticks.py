@@ -6,7 +6,7 @@ from statistics import fmean
 
 from edgeguard.core.playbook.baselines.normal import slot_of
 from edgeguard.core.playbook.observation import Observation
-from edgeguard.core.playbook.streak import Pace
+from edgeguard.core.playbook.streak import StreakPace
 
 _TICK_S = 0.95  # four observations that come a little early are still a second
 _RECENT_S = 5.0
@@ -50,7 +50,7 @@ class Tick:
 
 class Ticker:
     def __init__(self) -> None:
-        self._pace, self._frames_pace = Pace(), Pace()
+        self._pace, self._frames_pace = StreakPace(), StreakPace()
         self._last_s = float("-inf")
         self._latencies_ms: list[float] = []
         self._history: defaultdict[str, deque[tuple[float, float]]] = defaultdict(lambda: deque(maxlen=6))

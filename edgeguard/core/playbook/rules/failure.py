@@ -1,10 +1,10 @@
 """Crashes, hangs and models that will not load: restart, back off, then try another rung."""
 
-from edgeguard.backoff import backoff_s
 from edgeguard.config.playbook import RestartConfig
 from edgeguard.core.playbook import wording
 from edgeguard.core.playbook.decisions import Decision, Failure, Replace
 from edgeguard.core.playbook.orders import Orders
+from edgeguard.rate_limit import backoff_s
 from edgeguard.text.sentences import say
 from edgeguard.types import Reason
 

@@ -1,12 +1,12 @@
 """Replace a worker that has outgrown a limit or is about to, and notice when that does not help."""
 
-from edgeguard.backoff import backoff_s
 from edgeguard.config.playbook import MemoryConfig
 from edgeguard.core.playbook.decisions import Decision, Replace
 from edgeguard.core.playbook.diagnosis.core import Diagnosis
 from edgeguard.core.playbook.diagnosis.exhaustion import Due
 from edgeguard.core.playbook.observation import Observation
 from edgeguard.core.playbook.orders import Orders
+from edgeguard.rate_limit import backoff_s
 from edgeguard.text.sentences import say
 from edgeguard.types import Reason, Report, alarm
 

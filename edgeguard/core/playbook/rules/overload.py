@@ -7,7 +7,7 @@ from edgeguard.config.playbook import OverloadConfig
 from edgeguard.core.playbook.decisions import Decision, Replace
 from edgeguard.core.playbook.observation import Observation
 from edgeguard.core.playbook.orders import Orders
-from edgeguard.core.playbook.streak import SHORTEST_TROUBLE_S, Pace, Streak
+from edgeguard.core.playbook.streak import SHORTEST_TROUBLE_S, Streak, StreakPace
 from edgeguard.text.sentences import say
 
 _SHORTEST_WINDOW_S = 1.0
@@ -51,7 +51,7 @@ class OverloadRule:
     def start_afresh(self) -> None:
         self._steps: deque[_Counts] = deque()
         self._window = _Counts()
-        self._pace, self._over, self._calm = Pace(), Streak(), Streak()
+        self._pace, self._over, self._calm = StreakPace(), Streak(), Streak()
         self._steps_with_misses = 0
 
     @property

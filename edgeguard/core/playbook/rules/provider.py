@@ -1,9 +1,9 @@
 """A worker that fell back to the CPU: a new worker tries the GPU again, less and less often."""
 
-from edgeguard.backoff import backoff_s
 from edgeguard.core.playbook.decisions import Decision, Replace
 from edgeguard.core.playbook.observation import Observation
 from edgeguard.core.playbook.orders import Orders
+from edgeguard.rate_limit import backoff_s
 from edgeguard.text.sentences import say
 
 _FIRST_WAIT_S = 60.0

@@ -10,7 +10,7 @@ from pathlib import Path
 import av
 
 from edgeguard.capture.picture import SignalCheck
-from edgeguard.capture.sources.colour import PictureReader
+from edgeguard.capture.sources.decoding import PictureReader
 from edgeguard.inference.detector import detect
 from edgeguard.inference.load import load_detector
 from edgeguard.ipc.camera_messages import PictureLimits

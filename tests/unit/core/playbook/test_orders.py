@@ -6,7 +6,7 @@ import random
 import pytest
 
 from edgeguard.config.playbook import PlaybookConfig
-from edgeguard.core.playbook.baselines.document import merged
+from edgeguard.core.playbook.baselines.baseline import merged
 from edgeguard.core.playbook.core import Playbook
 from edgeguard.core.playbook.decisions import Failure
 from edgeguard.text.sentences import Sentence

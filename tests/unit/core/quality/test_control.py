@@ -12,9 +12,9 @@ import pytest
 import tomlkit
 
 from edgeguard.config.loading import load_config
+from edgeguard.core.cameras.camera_set import Pause
 from edgeguard.core.effects import Effects, Now
 from edgeguard.core.outputs import SaveDocument
-from edgeguard.core.pause import Pause
 from edgeguard.core.quality.control import FromRecords, Quality
 from edgeguard.core.quality.pass_pictures import PassPictures
 from edgeguard.core.station.describing import part_message

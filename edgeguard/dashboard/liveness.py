@@ -26,7 +26,7 @@ class Absence(BaseModel):
     will_since_s: float | None = None
 
 
-class Presence:
+class Liveness:
     def __init__(self, absence: Absence, step_s: float, now: Now, *, connected: bool) -> None:
         self.absence = absence
         self.is_heard = False  # Since the dashboard last connected.

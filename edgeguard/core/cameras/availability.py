@@ -16,7 +16,7 @@ _RESTART_GRACE_S = 3.0
 _FEWEST_BLANK_FRAMES = 8
 
 
-class Presence:
+class Availability:
     def __init__(self, name: str, blank_after_s: float) -> None:
         self._name = name
         self.is_up = False
