@@ -4,16 +4,17 @@ export ORT_DISABLE_TELEMETRY = 1
 # Tests and benchmarks start many processes. Without cached bytecode, each would compile edgeguard again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-full simulate lint docs test-peers test-vm test-arm bench drill soak
+.PHONY: demo test test-unit test-full simulate lint docs test-peers test-vm test-arm bench drill soak
 
 demo: .venv/.demo
 	.venv/bin/edgeguard demo
 
-# Most tests wait on real processes, so three run side by side even on two cores.
-# Those that allow no missed frame then have the machine to themselves.
+# Most tests wait on real processes, so four run side by side even on two cores.
 test: .venv/.dev
-	.venv/bin/pytest -n 3 -m "not alone"
-	.venv/bin/pytest tests/system -m alone
+	.venv/bin/pytest -n 4
+
+test-unit: .venv/.dev
+	.venv/bin/pytest -n auto tests/unit
 
 # The tests that the quick suite repeats a few times, repeated hundreds of times.
 test-full: .venv/.dev

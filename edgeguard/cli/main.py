@@ -1,6 +1,7 @@
 """The entry point. Only the chosen command's module is imported, which keeps the supervisor small."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -64,7 +65,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary)
         if arguments[:1] == [name]:
+            gc.disable()  # Imports leave no garbage, and to search them for it slows the start by a tenth.
             module = importlib.import_module(f"edgeguard.cli.{name.replace('-', '_')}")
+            if argv is None:
+                gc.freeze()
+            gc.enable()
             command.description = module.__doc__
             module.add_arguments(command)
             command.set_defaults(run=module.run)

@@ -104,10 +104,7 @@ class Pictures:
 
     def of_camera(self, camera: str, kind: Literal["reference", "drift"], done: Shown) -> None:
         """Both kinds belong to the reference that is in use, and so to its product."""
-        order, product = (
-            self._equipment.cameras.links[camera].picture_check.order,
-            self._equipment.run.product,
-        )
+        order, product = self._equipment.cameras.picture_check_of(camera), self._equipment.run.product
         if (reference := order.reference) is None:
             raise UserError(say("pictures.no_reference", camera=camera))
         facts: dict[str, Any] = {

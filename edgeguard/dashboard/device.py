@@ -185,13 +185,14 @@ class Device:
             return "silent", silent_since_s
         if status.state == "not_inspecting":
             return "not_inspecting", since_s
-        alarms = self.alarms()
-        if critical := [each.since_ts for each in alarms if each.severity == "critical"]:
+        alarms = self.alarms() if status.alarms else []
+        if alarms and (critical := [each.since_ts for each in alarms if each.severity == "critical"]):
             return "alarm", _latest(critical)
         if status.state == "degraded":
             return "degraded", since_s
-        times_s = [each.since_ts for each in alarms] + ([doubt[1]] if (doubt := self.doubt(now)) else [])
-        if times_s or (status.anomalies and status.state == "healthy"):
+        doubt = self.doubt(now)
+        if alarms or doubt or (status.anomalies and status.state == "healthy"):
+            times_s = [each.since_ts for each in alarms] + ([doubt[1]] if doubt else [])
             return "warning", _latest([known.anomaly_unix_s, *times_s])
         if not self.liveness.is_heard:
             return "unheard", None

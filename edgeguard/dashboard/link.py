@@ -31,7 +31,7 @@ _QOS = {"status": 0, "counts": 0, "metrics": 0, "ledger": 0, "events": 1, "repli
 _KEEPALIVE_S = 5
 _MAX_UNANSWERED = 64
 _STOP_WITHIN_S = 2.0
-_GATHER_S = 0.02  # To wake for each message of a large fleet would cost more than to read it.
+_GATHER_S = 0.08  # To wake for each message of a large fleet would cost more than to read it.
 
 
 class Link:

@@ -3,7 +3,6 @@
 import math
 import re
 import unicodedata
-from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 
 from dateutil import parser
@@ -51,9 +50,12 @@ def number(cell: str, column: str, decimal_mark: str | None) -> float | None:
         elif thousands in text:
             raise ValueError(f'does not have the decimal mark "{decimal_mark}" of the rows above')
         text = f"{whole}.{fraction}" if fraction else whole
-    with suppress(ValueError):
-        if math.isfinite(value := float(text)) and abs(value) < 1e15:
-            return value
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if abs(value) < 1e15:
+        return value
     raise ValueError("is not a number in the column's unit")
 
 

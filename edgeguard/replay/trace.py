@@ -22,6 +22,7 @@ _LONGEST_LINE = 65_536
 _ROWS_SEARCHED_FOR_DECIMAL_MARK = 100_000
 _CLOCK_WOBBLE_S = 1.0
 _LATEST_S = 1e11
+_FORMULA_ERROR = re.compile(r"#[A-Z/0]+[!?]?")
 
 
 class Row(NamedTuple):
@@ -112,7 +113,7 @@ class Trace:
                 if (
                     not "".join(row).strip()
                     or row == self._header
-                    or re.match(r"#(?![A-Z/0]+[!?]?$)", row[0])
+                    or (row[0].startswith("#") and not _FORMULA_ERROR.fullmatch(row[0]))
                 ):
                     continue
                 if "".join(row[width:]).strip():

@@ -158,7 +158,6 @@ def test_rtsp_starts_fresh_and_drifts_at_the_first_frame_of_another_size(device,
     device.assert_every_frame_has_one_result_in_order()
 
 
-@pytest.mark.alone
 def test_one_cameras_trouble_leaves_the_other_and_the_worker_alone(device, rtsp, clip):
     device.start(cameras={"top": device.sim_camera(), "side": camera_table(rtsp.publish(clip))})
     worker_pid = device.wait_status(state="healthy")["worker_pid"]
@@ -181,7 +180,6 @@ def test_one_cameras_trouble_leaves_the_other_and_the_worker_alone(device, rtsp,
     device.assert_every_frame_has_one_result_in_order()
 
 
-@pytest.mark.alone
 def test_a_black_or_repeated_picture_is_not_inspected_but_a_still_scene_is(device, rtsp, tmp_path):
     ffmpeg("-f", "lavfi", "-i", "testsrc2=size=320x180", "-frames:v", 1, still := tmp_path / "still.png")
     filters = {

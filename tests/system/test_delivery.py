@@ -100,7 +100,6 @@ def roomy_broker(tmp_path):
         yield broker
 
 
-@pytest.mark.alone
 def test_with_the_broker_frozen_memory_is_flat_and_detections_are_kept(device, roomy_broker):
     broker = roomy_broker
     heard = broker.listen(session="gate")

@@ -37,7 +37,6 @@ def with_standby(device):
     return wait_for(lambda: (status := device.status())["standby_pid"] and status["inspecting"] and status)
 
 
-@pytest.mark.alone
 def test_handovers_lose_repeat_and_reorder_nothing(device):
     leaking = {"echo_pixel": True, "leak_mb_per_frame": 1, "delay_ms": 10, "load_ms": 300}
     memory = {"restart_above": "90MB", "recurs_within": "1ms"}
@@ -52,7 +51,6 @@ def test_handovers_lose_repeat_and_reorder_nothing(device):
     assert_each_result_is_its_own_frames(device)
 
 
-@pytest.mark.alone
 def test_the_old_worker_stays_if_the_new_one_fails(device):
     device.start(playbook={"memory": {"restart_above": "100MB"}}, models=[device.faulty("heavy")])
     pid = device.wait_status(inspecting=True)["worker_pid"]
@@ -84,7 +82,6 @@ def test_without_room_for_two_the_old_worker_stops_first_and_the_event_says_so(d
     device.assert_every_frame_has_one_result_in_order()
 
 
-@pytest.mark.alone
 def test_the_standby_takes_over_the_frames_in_flight(device):
     models = [device.faulty("heavy", {"echo_pixel": True, "delay_ms": 25})]
     device.start(cameras=numbered_camera(), models=models, inference=STANDBY)

@@ -6,8 +6,6 @@ import signal
 from importlib.resources import files
 from pathlib import Path
 
-import pytest
-
 from edgeguard.cli.main import main
 from edgeguard.samples.escape_rates import lighter_model_cost
 from support.broker import strict_json
@@ -40,7 +38,6 @@ def test_pinned_while_running_it_refuses_bad_pictures_from_the_first_and_says_wh
     device.assert_every_frame_has_one_result_in_order()
 
 
-@pytest.mark.alone
 def test_a_worse_model_is_always_refused_and_a_fallback_states_its_price(device, monkeypatch, capsys):
     def configure(below, **tables):
         camera = device.sim_camera(samples="known", fps=10)

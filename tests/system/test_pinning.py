@@ -47,7 +47,6 @@ def test_one_flipped_byte_is_caught_before_that_model_inspects_a_frame(device, w
     assert metrics["frames_by_lighter_model"] == metrics["frames_inspected"]
 
 
-@pytest.mark.alone
 def test_a_running_line_is_pinned_and_then_held_to_it(device, wafer_ladder):
     camera = {"source": "plugin:support.camera_plugins:Steered", "width": 320, "height": 180}
     camera["options"] = {"control_file": str(device.folder / "top.json")}

@@ -6,13 +6,10 @@ import shutil
 import signal
 from importlib.resources import files
 
-import pytest
-
 from edgeguard.core.frames.meters import PLAYBOOK_WINDOW_S, CameraMeter
 from support.waiting import wait_for
 
 
-@pytest.mark.alone
 def test_one_camera_falls_back_while_the_other_keeps_its_model_and_misses_nothing(device):
     side = {
         "source": "plugin:support.cameras:Numbered",

@@ -136,7 +136,6 @@ def test_a_full_disk_never_gives_a_pass_without_its_record(device):
         subprocess.run(["umount", "--lazy", device.state_dir], check=True)
 
 
-@pytest.mark.alone
 def test_a_slow_model_sees_only_parts_so_that_every_good_part_passes(device):
     """A 100 ms model, two cameras at 15 FPS, and a part a second."""
     camera = {"source": "plugin:support.belt:Indexing", "width": SIZE[0], "height": SIZE[1], "fps": 15}

@@ -21,7 +21,6 @@ def history(device):
     return [json.loads(line) for line in device.cli("history", "--json").stdout.splitlines()]
 
 
-@pytest.mark.alone
 def test_a_new_model_takes_over_without_a_missed_frame_or_a_reopened_camera(device):
     before = running(device, revisions=QUICK)
     (capture,) = device.capture_processes()
@@ -44,7 +43,6 @@ def test_a_new_model_takes_over_without_a_missed_frame_or_a_reopened_camera(devi
     assert "Nothing has changed" in device.cli("apply").stdout
 
 
-@pytest.mark.alone
 def test_only_the_camera_that_changed_is_reopened_and_a_rule_needs_no_new_worker(device):
     cameras = {"top": device.sim_camera(), "side": device.sim_camera("side"), "old": device.sim_camera("old")}
     worker = running(device, cameras=cameras)["worker_pid"]

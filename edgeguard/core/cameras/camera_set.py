@@ -74,6 +74,10 @@ class CameraSet:
         """Those that the revision has, in its order."""
         return (self.links[name] for name in self._wanted)
 
+    def picture_check_of(self, name: str) -> CheckPictures:
+        """For the product in use. A camera that is closing still has the one of the product before."""
+        return self._wanted[name].check if name in self._closing else self.links[name].picture_check.order
+
     def is_closing(self, name: str) -> bool:
         return name in self._closing
 
