@@ -14,7 +14,7 @@ test: .venv/.dev
 	.venv/bin/pytest -n 4
 
 test-unit: .venv/.dev
-	.venv/bin/pytest -n auto tests/unit
+	.venv/bin/pytest -n auto --dist worksteal tests/unit
 
 # The tests that the quick suite repeats a few times, repeated hundreds of times.
 test-full: .venv/.dev

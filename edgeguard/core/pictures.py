@@ -294,10 +294,14 @@ def _as_text(jpeg: bytes) -> dict[str, str]:
     return {"jpeg_base64": base64.b64encode(jpeg).decode()}
 
 
-def _file_name(frame: Frame) -> str:
+def picture_name(run_id: str, camera: str, seq: int) -> str:
     """No part id and no frame name goes into a path."""
+    return f"{run_id}-{camera[:60]}-{seq:09d}.jpg"
+
+
+def _file_name(frame: Frame) -> str:
     assert frame.run is not None
-    return f"{frame.run.run_id}-{frame.camera[:60]}-{frame.seq:09d}.jpg"
+    return picture_name(frame.run.run_id, frame.camera, frame.seq)
 
 
 def _facts(borrowed: _Borrowed) -> dict[str, Any]:

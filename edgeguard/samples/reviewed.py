@@ -8,6 +8,7 @@ from typing import Any
 from edgeguard.capture.image_names import is_image_folder, sample_kind
 from edgeguard.config.loading import ConfigFile
 from edgeguard.config.schema import Config
+from edgeguard.core.pictures import SHADOW_FOLDER, picture_name
 from edgeguard.errors import UserError
 from edgeguard.messages.parts import Review
 from edgeguard.samples.listing import REVIEWED
@@ -21,7 +22,7 @@ def plan(file: ConfigFile, record: Record, review: Review, only: str | None) -> 
     for camera in _cameras(record, review, only):
         if camera not in config.cameras or config.cameras[camera].samples is None:
             continue
-        folder, kept = config.cameras[camera].samples or Path(), record["frames"][camera]["picture"]
+        folder, kept = config.cameras[camera].samples or Path(), _picture_of(record, camera)
         try:
             picture = (config.state_dir / (kept or "none")).read_bytes()
         except OSError:
@@ -45,7 +46,7 @@ def add(path: Path, picture: bytes) -> None:
 def withdraw(file: ConfigFile, record: Record, review: Review) -> Iterator[Path]:
     """Removes the samples of an earlier review that said the opposite."""
     for name, camera in (pair for each in file.every_product() for pair in each.config.cameras.items()):
-        kept = record["frames"].get(name, {}).get("picture")
+        kept = _picture_of(record, name)
         if kept is None or camera.samples is None or not camera.samples.is_dir():
             continue
         for path in (each / f"{REVIEWED}{Path(kept).name}" for each in camera.samples.iterdir()):
@@ -63,6 +64,14 @@ def folder_name(label: str | None) -> str:
     """For bad pictures. A label is no path, and must not name the folder of the good ones."""
     name = re.sub(r"[^\w-]", "_", (label or "bad")[:60])
     return name if sample_kind(name) == "bad" and is_image_folder(name) else f"bad_{name}"
+
+
+def _picture_of(record: Record, camera: str) -> str | None:
+    """A pass seldom has a picture of its own. But if a shadow rejected the part, that has kept one."""
+    frame = record["frames"].get(camera)
+    if frame is None or frame["seq"] is None:
+        return None
+    return frame["picture"] or f"{SHADOW_FOLDER}/{picture_name(record['run_id'], camera, frame['seq'])}"
 
 
 def _config_of(file: ConfigFile, record: Record) -> Config:

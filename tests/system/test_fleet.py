@@ -42,6 +42,16 @@ def test_a_shadow_finds_the_differences_and_decides_nothing_also_after_a_restart
     assert device.start().wait_results()[0]["config_revision"] == before
     assert device.cli("apply").returncode == 0 and device.status()["config_revision"] == summary["revision"]
 
+    (device.folder / "samples").mkdir()
+    device.configure(
+        **device.tables | {"cameras": {"top": device.tables["cameras"]["top"] | {"samples": "samples"}}}
+    )
+    unkept = next(each for each in summary["records"] if not records[each["id"]]["frames"]["top"]["picture"])
+    assert (
+        "Added the sample"
+        in device.cli("review", unkept["id"], "--truth", "bad", "--by", "Q", "--sample").stdout
+    )
+
 
 def test_a_release_is_pinned_outlasts_a_restart_and_is_rolled_back_by_its_name(device, publisher):
     configure_line(device, publisher).start().wait_status(proven=True)

@@ -74,8 +74,8 @@ def test_no_spoiled_picture_passes_and_each_costs_only_itself(device):
     ]
     judged = inbox.judge(*(image for _, image in attempts))
     assert [each["reason"] or each["verdict"] for each in judged] == [outcome for outcome, _ in attempts]
-    refused = next(each for each in judged if each["reason"] == "blurred")
-    wait_for((device.state_dir / refused["frames"]["top"]["picture"]).exists, "a refused frame's picture")
+    for refused in (each for each in judged if each["reason"] in ("blurred", "off_pin")):
+        wait_for((device.state_dir / refused["frames"]["top"]["picture"]).exists, "a refused frame's picture")
     device.wait_status(inspecting=True)
 
     # The reference outlasts a crash, so a lens that is dirty by then is not learned.
