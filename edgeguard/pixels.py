@@ -25,7 +25,6 @@ _WEIGHTS = {
     BT601: (0.299, 0.114),
     SMPTE240M: (0.212, 0.087),
     BT2020: (0.2627, 0.0593),
-    10: (0.2627, 0.0593),
 }
 # So many rows are converted at once, which keeps them in the processor's cache.
 _BAND_ROWS = 128

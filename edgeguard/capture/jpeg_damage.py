@@ -27,14 +27,16 @@ class _Segment(NamedTuple):
 def decode_whole(data: bytes, *, is_padded: bool = False) -> NDArray[Any] | None:
     """BGR or mono, or None if it is damaged. Raises `ValueError` if it cannot be decoded at all.
 
-    `is_padded` allows spare bytes of any kind, which many USB cameras put in every frame.
+    `is_padded` allows spare bytes of any kind at the end, which many USB cameras put in every frame.
+    Before a restart marker, such bytes are what a lost packet leaves.
     """
     picture, complaint = _decode(data)
     for _ in range(_MAX_PADDINGS):
         if (tidied := _without_padding(data, complaint)) is None:
             break
         picture, complaint = _decode(data := tidied)
-    if is_damaged(data, "" if is_padded and _UNUSED_BYTES.search(complaint) else complaint):
+    unused = _UNUSED_BYTES.search(complaint)
+    if is_damaged(data, "" if is_padded and unused and unused[2] == "d9" else complaint):
         return None
     return _decode(data, strict=False)[0] if picture is None else picture
 

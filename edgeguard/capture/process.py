@@ -48,7 +48,7 @@ _STUCK_AFTER_S = 5.0
 _PICTURE_WITHIN_S = 3.0
 _MAX_NAME_CHARACTERS = 255
 # In a codec's name, or in a pipeline, which does not mark the frames between its key frames.
-_VIDEO_CODEC = re.compile(r"(?i)26[45]|hevc|mpeg4|vp[89]|av1|rtspsrc|decodebin|nvv4l2decoder")
+_VIDEO_CODEC = re.compile(r"(?i)[hx]\.?26[45]|hevc|mpeg4|vp[89]|av1(?![0-9])|rtspsrc|decodebin|nvv4l2decoder")
 
 
 class _Inbox:

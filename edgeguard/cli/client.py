@@ -23,7 +23,7 @@ def stream(home: Home, request: str, timeout_s: float | None = None, **fields: o
             link.settimeout(timeout_s)
             with control_socket_path(home.state_dir) as path:
                 link.connect(str(path))
-            link.sendall(json.dumps({"request": request, "who": _user(), **fields}).encode() + b"\n")
+            link.sendall(json.dumps({"request": request, "who": user_name(), **fields}).encode() + b"\n")
             for line in link.makefile(encoding="utf-8"):
                 if line.startswith(f'{{"{REFUSED}"'):
                     raise NoAnswerError(f"the service is running, but {json.loads(line)[REFUSED]}")
@@ -57,7 +57,7 @@ def checkpoint(home: Home, **fields: object) -> dict[str, float] | None:
         return None
 
 
-def _user() -> str:
+def user_name() -> str:
     with suppress(KeyError, OSError):
         return os.environ.get("SUDO_USER") or getpass.getuser()
     return f"user {os.getuid()}"

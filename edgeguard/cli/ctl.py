@@ -25,6 +25,7 @@ _KEYS = (
     "lot",
     "name",
     "relearn",
+    "wait",
     "truth",
     "by",
     "label",
@@ -57,6 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         const=True,
         help="for reset_alarms: learn the normal reject rate anew",
     )
+    parser.add_argument("--wait", action="store_const", const=True, help="for trigger: wait for the verdict")
     parser.add_argument(
         "--for", metavar="D", help="how long: for hold_model and maintenance (default: 1h), and profile (5s)"
     )

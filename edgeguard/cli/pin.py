@@ -5,8 +5,6 @@ It also works while the service runs. Keep the lock file with the config.
 """
 
 import argparse
-import getpass
-import os
 import sys
 import time
 from contextlib import suppress
@@ -90,12 +88,12 @@ def _running_contents(home: Home) -> Contents | None:
 
 
 def _earlier_lock(path: Path, *, renews: bool) -> Lock | None:
-    text = ""
+    text = None
     try:
         text = read_lock_text(path) if path.exists() else ""
         return parse_lock(path, text) if text else None
     except UserError as error:
-        if f".{LOCK_KEY}" in text and not renews:
+        if (text is None or f".{LOCK_KEY}" in text) and not renews:
             raise UserError(
                 f"{error}\nIts picture references would be lost. Put the file back as it was, or check "
                 "that the pictures are good and add --new-reference."
@@ -137,10 +135,7 @@ def _guard(
         referencer.notes.append(comparison.sentence)
     if not comparison.is_worse:
         return None
-    who = f"user {os.getuid()}"
-    with suppress(KeyError, OSError):
-        who = os.environ.get("SUDO_USER") or getpass.getuser()
-    return Acceptance(who=who, judged_by=judged_by(new), in_place_of=judged_by(old))
+    return Acceptance(who=client.user_name(), judged_by=judged_by(new), in_place_of=judged_by(old))
 
 
 def _write(path: Path, lock: Lock) -> None:

@@ -25,7 +25,7 @@ from edgeguard.config.view import ViewConfig
 
 GIGE_SOURCE = "plugin:edgeguard.capture.sources.gige:GigeCamera"
 _STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "srt", "udp", "tcp")
-_SECRET_OPTION = re.compile(r"(?i)password|passphrase|passwd|secret|token|api_?key")
+_SECRET_OPTION = re.compile(r"(?i)password|passphrase|passwd|secret|token|api_?key|headers|cookies")
 
 
 def is_path_source(source: str) -> bool:

@@ -22,6 +22,8 @@ from edgeguard.text.units import parse_duration_s, parse_size_bytes
 
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 _WITH_UNIT = r"^(\s*[\d.]+\s*[A-Za-z]+)+\s*$"
+# Other variables hold addresses and paths, which messages must still show.
+_SECRET_NAME = re.compile(r"(?i)pass|pwd?(?![a-z])|key|token|secret|auth")
 _URL_LOGIN = re.compile(r"://[^\s/]*@")
 
 
@@ -76,6 +78,8 @@ def _expand(text: str, info: ValidationInfo) -> str:
             if info.context and not info.context.needs_secrets:
                 return match[0]
             raise ValueError(f"the environment variable {match[1]} is not set")
+        if _SECRET_NAME.search(match[1]):
+            remember_secrets([value])
         in_login = login is not None and login.start() < match.start() < login.end()
         # "@" or "/" in a password would end the login early. Escapes that are there already stay.
         return re.sub(r"%(?![0-9a-fA-F]{2})", "%25", quote(value, safe="%:")) if in_login else value

@@ -1,5 +1,6 @@
 """A release on a device: one more layer, between the site's files and the device's own."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,6 +105,11 @@ def with_release(layers: Sequence[Layer], release: Release, state_dir: Path) -> 
         for rival in filter(own.states, [key, *(("products", name, *key) for name in products)]):
             names = {"file": str(own.path), "key": dotted(rival)}
             raise UserError(say("releases.overridden", serial=release.serial, **names))
+        # A product's own table comes first, in whichever file it stands.
+        for site, name in itertools.product(layers[1:], products):
+            if site.states(rival := ("products", name, *key)) and not layer.states(rival):
+                names = {"file": str(site.path), "key": dotted(rival)}
+                raise UserError(say("releases.overridden", serial=release.serial, **names))
     return [own, layer, *layers[1:]]
 
 

@@ -76,14 +76,14 @@ def _of_shared_folders(cameras: dict[str, CameraConfig]) -> _Problems:
         if not (_sees(camera, other) or _sees(other, camera)):
             continue
         for own, own_camera, beside in ((name, camera, other_name), (other_name, other, name)):
-            if own_camera.files is None or camera.files == other.files:
+            if own_camera.files is None or (camera.files or "").casefold() == (other.files or "").casefold():
                 cause = f"camera {beside} watches the same folder, so each needs its own names"
                 yield ("cameras", own, "files"), f'{cause}; add files = "*_{own}.*"'
 
 
 def _sees(camera: CameraConfig, other: CameraConfig) -> bool:
-    is_below = camera.subfolders and PurePath(other.source).is_relative_to(camera.source)
-    return is_below or PurePath(camera.source) == PurePath(other.source)
+    own, others = (PurePath(os.path.realpath(each.source)) for each in (camera, other))
+    return own == others or (camera.subfolders and others.is_relative_to(own))
 
 
 def _of_window(name: str, camera: CameraConfig, station: StationConfig) -> _Problems:

@@ -20,6 +20,7 @@ from edgeguard.text.sentences import because, say
 if TYPE_CHECKING:
     from edgeguard.core.quality.control import Quality
     from edgeguard.core.station.station import Station
+    from edgeguard.messages.parts import Part
 
 Answer = tuple[str, dict[str, Any]]
 
@@ -155,12 +156,23 @@ class Commands:
             return say("products.in_use", product=name), {}
         return say("products.changing", product=name), {}
 
-    def _trigger(self, request: _Request) -> Answer:
+    def _trigger(self, request: _Request) -> Answer | None:
+        def judged(record: "Part") -> None:
+            data = record.model_dump(include={"part_id", "verdict", "reason", "labels"}) | {
+                "record": record.id
+            }
+            why = {"because": because(record.reason)} if record.reason else {}
+            request.reply((say(f"station.verdict_{record.verdict}", **why), data))
+
         if request.station is None:
             raise UserError(say("replies.no_station"))
         part_id, sent = request.command.part_id, request.command.ts
         sent_unix_s = None if sent is None else sent.replace(tzinfo=sent.tzinfo or timezone.utc).timestamp()
-        if (refusal := request.station.trigger(part_id, sent_unix_s)) is None:
+        refusal = request.station.trigger(part_id, sent_unix_s)
+        if request.command.wait:
+            request.station.when_judged(judged)
+            return None
+        if refusal is None:
             return say("station.triggered"), {"part_id": part_id}
         return say("station.triggered_not_ready", because=because(refusal)), {"part_id": part_id}
 

@@ -89,6 +89,9 @@ class Fleet:
             ]
             self._changed.clear()
         self.history.save(changed, now.unix_s)
+        if self.history.trouble is not None:
+            with self._lock:
+                self._changed.update(name for name, _ in changed)
 
     def next_ledger_request(self, now: Now) -> tuple[str, dict[str, Any]] | None:
         """For one device whose ledger has a gap. A whole fleet's answers at once would flood the broker."""

@@ -176,7 +176,10 @@ class FleetHistory:
                 database.execute(f"DELETE FROM events WHERE position <= {oldest}")
             self.trouble = None
         except sqlite3.Error as error:
-            self._pages.extendleft(reversed(pages))  # The device will not send them again.
+            # The devices will not send them again.
+            self._pages.extendleft(reversed(pages))
+            self._events.extendleft(reversed(events))
+            self._minutes.extendleft(reversed(minutes))
             self._fail(error)
 
     def _fail(self, error: sqlite3.Error) -> None:

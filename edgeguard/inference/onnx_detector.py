@@ -76,6 +76,8 @@ class OnnxDetector:
         if labels is None and (named := metadata_labels(metadata)):
             labels = Labels(named)
         declared, graph = {node.name: node.shape for node in session.get_outputs()}, read_graph(path)
+        if not graph.makers:  # As in onnxruntime's own format.
+            raise ModelError("its graph cannot be read, and so cannot be checked; export it as ONNX")
         inputs = plan_inputs(session.get_inputs(), metadata, spec, default_size(declared, graph))
         check_exported_batch(metadata, spec)
         feeds = [inputs.allocate() for _ in range(LANES)]

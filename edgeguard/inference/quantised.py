@@ -6,10 +6,9 @@ import numpy as np
 
 from edgeguard.inference.boxes import Array
 from edgeguard.inference.graph import Graph, Node
+from edgeguard.inference.tracing import MOVING
 
-# These move numbers about and do not change them.
-_MOVING = {"Cast", "Flatten", "Identity", "QuantizeLinear", "Reshape", "Slice", "Split", "Squeeze"}
-_MOVING |= {"Transpose", "Unsqueeze"}
+_MOVING = MOVING - {"DequantizeLinear"}
 _MOST_STEPS = 500
 _ANY_SCORE = np.linspace(0, 1, 2001)
 _ANY_LOGIT = np.linspace(-20, 20, 4001)

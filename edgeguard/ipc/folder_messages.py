@@ -7,7 +7,15 @@ from typing import Literal, NamedTuple
 ImageState = Literal["present", "gone", "removed", "earlier"]
 FolderAlarmReason = Literal["image_changed", "image_ignored", "image_not_moved", "journal_full"]
 FolderCause = Literal[
-    "changed", "subfolder", "kind", "still_open", "cannot_read", "cannot_move", "cannot_delete", "full"
+    "changed",
+    "lost",
+    "subfolder",
+    "kind",
+    "still_open",
+    "cannot_read",
+    "cannot_move",
+    "cannot_delete",
+    "full",
 ]
 
 

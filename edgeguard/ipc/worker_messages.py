@@ -30,6 +30,7 @@ class SampleJob(NamedTuple):
     paths: Mapping[str, Path]  # by hash
     state_dir: Path
     key: str
+    weights_sha256: str | None
 
 
 class SampleJudged(NamedTuple):

@@ -37,7 +37,7 @@ ARGUMENTS: dict[Action, tuple[set[str], set[str]]] = {
     "release_model": (set(), {"camera"}),
     "reset_baseline": (set(), {"camera"}),
     "select_product": ({"product"}, set()),
-    "trigger": (set(), {"part_id"}),
+    "trigger": (set(), {"part_id", "wait"}),
     "set_lot": ({"lot"}, set()),
     "challenge": ({"name"}, set()),
     "reset_alarms": (set(), {"relearn"}),
@@ -78,6 +78,9 @@ class Command(BaseModel):
         min_length=1,
         max_length=255,
         description="For `trigger` and `find_part`. For `picture`: the latest part with this id.",
+    )
+    wait: bool | None = Field(
+        None, description="For `trigger`: the reply comes with the part's `verdict`, `reason` and `record`."
     )
     lot: str | None = Field(None, max_length=100, description="For `set_lot`. Empty text ends the lot.")
     name: _Name | None = Field(None, description="For `challenge`: a name in `[quality.challenges]`.")

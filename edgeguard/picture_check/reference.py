@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from edgeguard.modelspec import Region
+from edgeguard.types import PictureReason
 
-Cause = Literal["blurred", "dark", "overexposed", "low_contrast", "blocked", "moved"]
+Cause = PictureReason
 Figure = Literal["brightness", "highlights", "contrast", "texture", "sharpness"]
 FIGURES: tuple[Figure, ...] = ("brightness", "highlights", "contrast", "texture", "sharpness")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgeguard.capture.fitting import Fitter, size_of
+from edgeguard.capture.fitting import Fitter, is_same_view, size_of
 from edgeguard.capture.image_names import SampleKind, list_images, sample_kind
 from edgeguard.capture.images import UnreadableImageError, read_image
 from edgeguard.ipc.picture_check_messages import ReferenceTaken, TakeReference
@@ -111,13 +111,13 @@ def sample_thumbnails(
 def file_thumbnails(
     paths: Sequence[Path], size: tuple[int, int], region: Region, bit_depth: int, most: int
 ) -> list[Picture]:
-    """Spread over the list. Files that cannot be read, or are of another size, are left out."""
+    """Spread over the list. Files that cannot be read, are too small or show another view are left out."""
     fitter, greys = Fitter(bit_depth), []
     picture = np.empty((size[1], size[0], 3), np.uint8)
     count = min(most, len(paths))
     for path in (paths[step * len(paths) // count] for step in range(count)):
         with suppress(UnreadableImageError, OSError):
-            if size_of(image := read_image(path)) == size:
+            if is_same_view(size_of(image := read_image(path)) or (1, 1), size, may_enlarge=False):
                 fitter.fit(image, picture)
                 greys.append(thumbnail(picture, region))
     return greys

@@ -52,6 +52,7 @@ class Outbox:
             self.store_unanswered(math.inf)  # The database keeps their order.
             self._store(records.add_to_outbox(message))
         else:
+            self.store_unanswered(sent_s)
             self._unstored[message.id] = sent_s + _STORED_AFTER_S, message
         self._queue(message)
 

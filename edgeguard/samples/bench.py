@@ -15,6 +15,7 @@ from edgeguard.core.rules import judge
 from edgeguard.errors import ModelError, UserError
 from edgeguard.inference.detector import Detector, Image, detect
 from edgeguard.ipc.worker_messages import LoadModel
+from edgeguard.modelfile import model_sha256
 from edgeguard.modelspec import Found
 from edgeguard.samples.cache import Cache
 from edgeguard.samples.listing import list_samples
@@ -26,6 +27,7 @@ from edgeguard.samples.tolerance import ToleranceSearch
 class Bench:
     def __init__(self, detector: Detector, camera: CameraConfig, *, rests: bool = False) -> None:
         self.detector, self._camera, self._rests = detector, camera, rests
+        self.view = repr(camera)
         self._fitter = Fitter(camera.bit_depth)
         self._frame: Image = np.empty((camera.height, camera.width, 3), np.uint8)
         self._search = ToleranceSearch(lambda frame: self._fails(self._find(frame)), camera.region)
@@ -65,16 +67,25 @@ class Bench:
 
 def try_on_samples(detector: Detector, order: LoadModel, on_judged: Callable[[], None]) -> None:
     """What a worker does before it is ready. A model that catches none of its bad samples is not run."""
+    judged: dict[tuple[str, Path], SampleResult] = {}
+
+    def judge_once(bench: Bench, path: Path) -> SampleResult:
+        if (key := (bench.view, path)) not in judged:
+            try:
+                judged[key] = bench.judge(Judge(path))
+            except ModelError as error:
+                raise ModelError(f"on {path}: {error}", error.key) from error
+            on_judged()
+        return judged[key]
+
     for job in order.sample_jobs:
+        # The verdicts are kept under this hash, so they must be those of these very weights.
+        if job.weights_sha256 and order.spec.path and model_sha256(order.spec.path) != job.weights_sha256:
+            raise ModelError(f"{order.spec.path} was changed while it was being applied; apply it again")
         bench = Bench(detector, job.camera, rests=order.paced)
         with Cache(job.state_dir).adding_outcomes(job.key, verdicts=1) as known:
             for sha256, path in job.paths.items():
-                if sha256 not in known:
-                    try:
-                        known[sha256] = bench.judge(Judge(path))
-                    except ModelError as error:
-                        raise ModelError(f"on {path}: {error}", error.key) from error
-                    on_judged()
+                known[sha256] = known.get(sha256) or judge_once(bench, path)
     for name, camera in order.sample_cameras.items():
         bench, samples = Bench(detector, camera), []
         # A line starts without its samples. `check` and `apply` say what is wrong with them.
@@ -82,7 +93,7 @@ def try_on_samples(detector: Detector, order: LoadModel, on_judged: Callable[[],
             samples = list_samples(camera.samples) if camera.samples else []
         bad = (each for each in samples if each.is_good is False and not each.is_reviewed)
         # It stops at the first catch, so a sound model pays for about one picture.
-        if cause := catches_nothing(name, (bench.judge(Judge(each.path)) for each in bad)):
+        if cause := catches_nothing(name, (judge_once(bench, each.path) for each in bad)):
             raise ModelError(cause)
 
 

@@ -37,6 +37,7 @@ class Cache:
             if not folder.is_dir():
                 folder.mkdir(parents=True)
                 _give_to_service(folder)
+            draft.unlink(missing_ok=True)  # A write that failed has left it.
             with draft.open("x", encoding="utf-8") as file:
                 json.dump({"version": _VERSION, "values": values}, file)
             _give_to_service(draft)

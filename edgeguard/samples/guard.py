@@ -66,7 +66,7 @@ async def prepare(new: Revision, old: Revision, *, may_load: bool) -> dict[str, 
                 with suppress(ModelFailedError):  # The comparison tells of it.
                     runner.outcomes(theirs, samples)
             paths = {each.sha256: each.path for each in samples}
-            job = SampleJob(ours.view, paths, new.config.state_dir, ours.cache_key(()))
+            job = SampleJob(ours.view, paths, new.config.state_dir, ours.cache_key(()), ours.sha256)
             found.setdefault(ours.revision.model_identity(ours.place), []).extend([job] if paths else [])
         return found
 

@@ -22,9 +22,9 @@ def plan(file: ConfigFile, record: Record, review: Review, only: str | None) -> 
     for camera in _cameras(record, review, only):
         if camera not in config.cameras or config.cameras[camera].samples is None:
             continue
-        folder, kept = config.cameras[camera].samples or Path(), _picture_of(record, camera)
+        folder, kept = config.cameras[camera].samples or Path(), _picture_of(record, camera) or "none"
         try:
-            picture = (config.state_dir / (kept or "none")).read_bytes()
+            picture = (config.state_dir / kept).read_bytes()
         except OSError:
             raise UserError(f"no picture of that part from camera {camera} is kept") from None
         pictures[folder / _subfolder(folder, review) / f"{REVIEWED}{Path(kept).name}"] = picture

@@ -56,7 +56,7 @@ class Recording:
         self._deliver()
 
     def close(self, *, is_all_stored: bool) -> None:
-        if is_all_stored:
+        if is_all_stored and self.writer.is_empty:
             self._recent.all_is_stored()
         self._recent.close()
 
@@ -78,7 +78,9 @@ class Recording:
         self._deliver()
 
     def _follow_the_disk(self) -> None:
-        if (can_record := not (self.writer.failure or self._recent.trouble)) != self._can_record:
+        if (
+            can_record := not (self.writer.failure or self._recent.trouble or self._recent.is_full)
+        ) != self._can_record:
             self._can_record = can_record
             self._driver.send(self._line.recording_changed, can_record)
 

@@ -14,6 +14,7 @@ import tomlkit
 from edgeguard.capture.probe import probe
 from edgeguard.config.camera import is_path_source
 from edgeguard.config.loading import ConfigFile, load_config
+from edgeguard.config.required import require_safe_keys
 from edgeguard.config.schema import Config
 from edgeguard.core.revisions.model_loads import LoadResults
 from edgeguard.errors import UserError
@@ -44,6 +45,7 @@ _FLAGS = {
     ".background:": "--background",
     ".score_threshold:": "--score-threshold",
     ".preprocess:": "--input, or --samples to have the usual inputs tried",
+    ".trigger_window:": "--trigger-window, such as --trigger-window=-20ms,80ms",
     "needs station.deadline": "--deadline",
     "allow_from = ": "--plc-address",
 }
@@ -94,7 +96,10 @@ def write_first_config(path: Path, options: InitOptions, tell: Callable[[str], N
         mode |= _probe(draft.config, name, options, tell)
     sections = _sections(path, options, modes)
     file = _read(path, sections)
-    _require_windows(file.config)
+    try:
+        require_safe_keys(file)
+    except UserError as error:
+        raise _refusal(path, str(error).splitlines()) from None
     wait = " A first TensorRT build takes about ten minutes." if _may_use_tensorrt(options.provider) else ""
     tell(f"Loading and timing each model.{wait}")
     findings = _load_models(file)
@@ -199,23 +204,6 @@ def _probe(config: Config, name: str, options: InitOptions, tell: Callable[[str]
     fps = options.fps or (None if options.triggered else found.get("fps"))
     size = {} if options.size else {"width": found["width"], "height": found["height"]}
     return {**size, "fps": int(fps) if fps and fps % 1 == 0 else fps}
-
-
-def _require_windows(config: Config) -> None:
-    """Only a local camera that runs freely, at a known rate, has a window that can be worked out."""
-    if config.station is None or config.station.parts_by != "trigger":
-        return
-    for name, camera in config.cameras.items():
-        is_wired = camera.triggered or (os.path.isdir(camera.source) and not camera.loop)  # noqa: PTH112
-        is_remote = "://" in camera.source
-        window_s, deadline_s = camera.trigger_window_s, config.station.deadline_s
-        if window_s is None and (is_wired or is_remote or camera.fps is None):
-            raise UserError(
-                f"it is not known when camera {name} gives a part's frame, counted from the trigger.\n"
-                "Nothing was written. Give --trigger-window, such as --trigger-window=-20ms,80ms."
-            )
-        if is_wired and window_s and deadline_s and window_s[1] >= deadline_s:
-            raise UserError("--trigger-window should end before --deadline, since a pass waits for its end")
 
 
 def _revision(file: ConfigFile) -> Revision:

@@ -111,7 +111,9 @@ class Referencer:
             for_parts=sees_parts,
         )
         if reference is None:
-            self.notes.append(f"{who} gets no new picture reference, since its {source} are black")
+            self.notes.append(
+                f"{who} gets no new picture reference, since its {source} are black, or too small"
+            )
             return None
         self.notes.append(f"{who} has a new picture reference, from {reference.pictures} {source}")
         if left_out := len(greys) - reference.pictures:

@@ -61,10 +61,14 @@ class Writer(Generic[Entry]):
         return self._overflowed + self._trimmed
 
     @property
+    def is_empty(self) -> bool:
+        return not (self._waiting or self.batch)
+
+    @property
     def due_s(self) -> float:
         if not self.is_in_use:
             return math.inf
-        return self._write_at_s if self._waiting or self.batch else self._check_at_s
+        return self._check_at_s if self.is_empty else self._write_at_s
 
     def add(self, *entries: Entry) -> None:
         was_idle = not self._waiting

@@ -13,6 +13,8 @@ _PATTERNS = (
     # A key in TOML or JSON. The closing quote may be the very typo that is being reported.
     re.compile(rf"(?i){_NAMES}\"?\s*[=:]\s*\"((?:[^\"\\\n]|\\.)+)"),
     re.compile(rf"(?i){_NAMES}\s*=\s*'([^'\n]+)"),
+    # An HTTP header, as FFmpeg's options take them.
+    re.compile(r"(?i)(?:authorization|cookie): *(?:bearer +|basic +)?([^\s\\'\"]+)"),
 )
 _URL_REST = re.compile(r"://\S*")
 _USER = re.compile(r"://[^\s/:@]*:")

@@ -14,6 +14,8 @@ import pytest
 from edgeguard.capture.folder import known as known_module
 from edgeguard.capture.folder.finishing import Arrival, arrival_time_s, quiet_needed_s
 from edgeguard.capture.folder.known import KnownImages
+from edgeguard.capture.folder.notices import Notices
+from edgeguard.capture.folder.scanner import FolderScanner
 from edgeguard.ipc.folder_messages import FolderFacts, ImageRecord, JournalEnd
 from edgeguard.store import records
 from edgeguard.store.database import open_for_writing
@@ -281,3 +283,19 @@ def test_a_wrong_clock_cannot_move_an_arrival_outside_what_was_seen():
     arrival = Arrival("a.jpg", "closed", changed_after_s=10, changed_before_s=12)
     assert [arrival_time_s(arrival, at_s, is_local=True) for at_s in (-99, 11, 99)] == [10, 11, 12]
     assert arrival_time_s(arrival, 11, is_local=False) == 10
+
+
+def test_an_image_that_is_overwritten_or_deleted_while_it_waits_is_named(inbox):
+    said = []
+    known = KnownImages(str(inbox), [], JournalEnd(FolderFacts()))
+    keys = {"subfolders": False, "files": None, "is_local": True, "settle_s": 0}
+    with closing(FolderScanner(known, Notices(said.append), print, **keys)) as scanner:
+        scanner.scan_a_little(0)
+        for name in ("a.png", "b.png", "c.png"):
+            (inbox / name).write_bytes(image(50))
+        scanner.on_events()
+        (inbox / "a.png").write_bytes(image(60))
+        (inbox / "b.png").unlink()
+        (inbox / "c.png").rename(inbox / "d.png")
+        scanner.on_events()
+    assert [(each.cause, each.name) for each in said] == [("lost", "a.png"), ("lost", "b.png")]

@@ -133,7 +133,7 @@ def test_a_station_with_a_plc_is_written_once_all_that_it_needs_is_given(folder,
         ("Give --plc-address", ["--plc-address", "192.0.2.10"]),
         ("Give --deadline", ["--deadline", "200ms"]),
         ("Give --trigger-window", ["--trigger-window=0,200ms"]),
-        ("should end before --deadline", ["--trigger-window=-20ms,80ms"]),
+        ("should end before station.deadline", ["--trigger-window=-20ms,80ms"]),
     ):
         assert main(command) == 2 and asked in capsys.readouterr().err
         command += flags

@@ -79,6 +79,13 @@ def test_the_devices_own_file_may_not_override_it(publisher, take, write, own, n
         load_config(write(OWN + own), release=take())
 
 
+def test_nor_may_a_product_of_the_site_file(publisher, take, write):
+    publisher.publish(1)
+    write(SITE + '[[products.b.models]]\nname = "mine"\npath = "a.onnx"', "site.toml")
+    with pytest.raises(UserError, match=r"site.toml sets products.b.models,"):
+        load_config(write(OWN), release=take())
+
+
 def test_its_pins_stand_beside_the_devices_cameras_until_the_device_is_pinned_again(publisher, take, write):
     def lock(sha256):
         model = f'[products.b.models.m1]\nsha256 = "{sha256}"\nprovider = "cuda"\n'

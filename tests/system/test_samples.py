@@ -188,6 +188,8 @@ def test_a_live_reference_is_kept_unless_told_even_if_the_lock_is_damaged(device
     lock.write_text(tomlkit.dumps(tables))
     assert main(["pin", str(device.path)]) == 2
     assert "cameras.top.picture.looks[0]" in capsys.readouterr().err
+    lock.write_bytes(lock.read_bytes() + b"# \xff")
+    assert main(["pin", str(device.path)]) == 2 and "would be lost" in capsys.readouterr().err
     sharpness = [each.looks[0].figures["sharpness"].typical for each in (pinned("--new-reference"), clean)]
     assert sharpness[0] < 0.8 * sharpness[1]
 

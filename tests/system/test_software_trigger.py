@@ -64,6 +64,12 @@ def test_each_trigger_takes_one_picture_with_each_kind_of_camera(device, tmp_pat
     assert verdicts == [{"good": "pass", "bad": "fail"}[look] for look in looks]
     wait_for(lambda: len(device.results) == 2 * len(looks))
 
+    for look, said in (("bad", "The part has failed."), ("good", "The part has passed.")):
+        (tmp_path / "part").write_text(look)
+        assert device.cli("ctl", "trigger", "wait=true").stdout.strip() == said
+    reply = device.command("trigger", wait=True, part_id="SN9")
+    assert (reply["data"]["part_id"], reply["data"]["verdict"]) == ("SN9", "pass")
+
 
 def test_a_camera_that_runs_freely_all_the_same_passes_no_part_and_says_why(device, tmp_path):
     (tmp_path / "part").write_text("good")

@@ -90,6 +90,8 @@ class Arrivals:
         self._by_name[arrival.name] = arrival
         heap = self._backlog if arrival.is_backlog else self._new
         heapq.heappush(heap, (due_s, next(self._order), arrival.name))
+        if len(heap) > 2 * len(self._by_name) + 100:  # Files that were written again have left entries.
+            heap[:] = sorted(each for each in heap if (it := self.get(each[2])) and it.due_s == each[0])
 
     def forget(self, name: str) -> None:
         self._by_name.pop(name, None)

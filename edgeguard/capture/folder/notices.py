@@ -16,6 +16,9 @@ class Notices:
             self.named[cause] = name
             self._send(FolderWarning(cause, name, detail))
 
+    def lost(self, name: str) -> None:
+        self._send(FolderWarning("lost", name))
+
     def end(self, cause: FolderCause) -> None:
         if self.named.pop(cause, None) is not None:
             self._send(FolderWarningOver(cause))

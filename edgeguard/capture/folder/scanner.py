@@ -65,6 +65,8 @@ class FolderScanner:
     def on_events(self) -> None:
         after_s, self._heard_s = self._heard_s, time.monotonic()
         for mask, name in self.events.read():
+            if not mask & kernel.MOVED_OUT and self._has_waited(name):
+                self._notices.lost(name)
             if mask & kernel.OVERFLOWED:
                 self._scan_soon()
             elif mask & kernel.IS_FOLDER:
@@ -87,6 +89,13 @@ class FolderScanner:
                 next(self._scans[0])
             except StopIteration:
                 self._scans.popleft()
+
+    def _has_waited(self, name: str) -> bool:
+        """Whether a finished image still waits. A writer that opens it again at once loses nothing."""
+        waiting = self.arrivals.get(name)
+        if waiting is None or waiting.sign != "closed" or not self._is_wanted(name):
+            return False
+        return self._heard_s - waiting.changed_before_s > self._settle_s
 
     def _scan_soon(self) -> None:
         self.next_scan_s = 0.0

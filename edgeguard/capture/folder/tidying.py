@@ -1,10 +1,12 @@
 """Moves or deletes the images whose results are on record."""
 
 import errno
+import hashlib
 import itertools
 import os
 import shutil
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
 from edgeguard.capture.folder.known import KnownImages
@@ -83,15 +85,25 @@ def _move(path: str, wanted: str) -> None:
         if error.errno != errno.EXDEV or not os.access(os.path.dirname(path), os.W_OK):
             raise
         # On another disk, the copy must be whole and durable before the original goes.
-        shutil.copy2(path, draft := os.path.join(folder, ".edgeguard-moving"))
+        # Several cameras may move their files to one folder.
+        mark = hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+        shutil.copy2(path, draft := os.path.join(folder, f".edgeguard-moving-{mark}"))
         with open(draft, "rb") as file:
             os.fsync(file.fileno())
         os.rename(draft, target)
+        _sync_folder(folder)
         try:
             os.unlink(path)
         except OSError:
             os.unlink(target)  # Otherwise each new try would add a copy.
             raise
+
+
+def _sync_folder(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    with suppress(OSError):  # Some shares cannot.
+        os.fsync(descriptor)
+    os.close(descriptor)
 
 
 def _numbers(path: str) -> "itertools.chain[int]":

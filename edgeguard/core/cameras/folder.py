@@ -60,7 +60,7 @@ class FolderWatch:
         file = encodable(warning.name)
         reason, sentence = _explain(warning.cause, camera=self._name, file=file, cause=warning.detail)
         report = alarm(reason, sentence, "warning", camera=self._name, file=file or None, cause=warning.cause)
-        if warning.cause != "changed":
+        if warning.cause not in ("changed", "lost"):
             self._effects.alarms.set(self, report, warning.cause)
         if self._limits[warning.cause].take(self._effects.now_s):
             self._effects.report(report)
@@ -70,6 +70,8 @@ def _explain(kind: FolderCause, /, *, camera: str, file: str, cause: str) -> tup
     match kind:
         case "changed":
             return "image_changed", say("folder.changed", camera=camera, file=file)
+        case "lost":
+            return "image_ignored", say("folder.lost", camera=camera, file=file)
         case "subfolder":
             return "image_ignored", say("folder.in_subfolder", camera=camera, file=file)
         case "kind":

@@ -188,6 +188,11 @@ class OpenPart:
         shot = next((each for each in own if each.has_defect and not self.is_too_late(each)), shots[0])
         is_answered = isinstance(shot.outcome, Inspection)
         is_late, is_lone = self.is_too_late(shot), len(shots) == 1 and not self.is_extra
+        # Two cameras' patterns may fit one file, which cannot be both views.
+        if (image := shot.frame.image) is not None:
+            is_lone &= (
+                sum(each.image is not None and each.image.path == image.path for each in self.frames) == 1
+            )
         return shot, Evidence(
             is_this_product and (shot.frame.run or self.plan.run).product == self.plan.run.product,
             has_picture=not is_late,

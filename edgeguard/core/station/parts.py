@@ -83,6 +83,7 @@ class Parts:
         self._unsettled: dict[tuple[str, int], Shot] = {}
         self.cameras: dict[str, StationCamera] = {}
         self._news: list[News] = []
+        self.triggered_serial = -1  # Of the latest trigger's part.
 
     def replan(self, plan: StationPlan, now_s: float) -> list[News]:
         if plan.run.product != self.plan.run.product:
@@ -130,6 +131,7 @@ class Parts:
     ) -> list[News]:
         """`wired` says of each camera whether it takes one frame of each part, where others run freely."""
         part = self._begin(OpenPart(self.plan, at_s, part_id, number, refusal, late_s), now_s)
+        self.triggered_serial = part.serial
         for name, (_, to_s) in self.plan.windows_s.items():
             camera = self._camera(name, is_wired=wired[name])
             camera.trigger(part)

@@ -2,7 +2,7 @@
 
 import json
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -67,6 +67,8 @@ class Station:
         self._begun: dict[int, tuple[int, float]] = {}
         self._writing: deque[tuple[Judged, Part]] = deque()
         self._unsynced: dict[str, _Unsynced] = {}
+        # By serial: who waits for that part's verdict.
+        self._askers: dict[int, Callable[[Part], None]] = {}
         self._saved_pairings: dict[str, tuple[object, ...]] = {}
         self._timer_s: float | None = None
 
@@ -186,6 +188,10 @@ class Station:
             raise UserError(say("station.trigger_is_stale", age_s=age_s, limit_s=limit_s))
         return self._trigger(self._effects.now_s, None, part_id)
 
+    def when_judged(self, tell: Callable[[Part], None]) -> None:
+        """For the part that `trigger` has just begun. As the PLC, it hears once the record is written."""
+        self._askers[self.parts.triggered_serial] = tell
+
     # Records
 
     def record_written(self, is_written: bool) -> None:
@@ -195,6 +201,8 @@ class Station:
         if part.verdict == "pass" and self.parts.plan.require_record and not is_written:
             self._write(judged._replace(part=replace(part, verdict="not_inspected", reason="not_recorded")))
             return
+        if tell := self._askers.pop(judged.serial, None):
+            tell(record)
         if judged.is_first and self._has_plc:
             self.handshake.show(part)
             self._effects.add(SavePlcCounters(self.handshake.counters))

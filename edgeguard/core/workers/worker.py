@@ -257,6 +257,7 @@ class Worker:
         elif isinstance(message, Heartbeat):
             self._owes_echo = False
         elif isinstance(message, SampleJudged):
+            self.yielding.prolong(self._effects.now_s, self.limits.load_timeout_s / 2)
             self.busy_since_s = self._effects.now_s
         elif isinstance(message, TrialBegins):
             self.yielding.end(self._effects.now_s)

@@ -41,6 +41,10 @@ class Yielding:
         elif pressure < RESUME_BELOW:
             self.resume(now_s)
 
+    def prolong(self, now_s: float, by_s: float) -> None:
+        if now_s < self.until_s:
+            self.until_s = max(self.until_s, now_s + by_s)
+
     def resume(self, now_s: float) -> None:
         if self._paused is not None:
             (child, since_s), self._paused = self._paused, None

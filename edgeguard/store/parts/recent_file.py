@@ -13,13 +13,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from edgeguard.core.outputs import Images, MarkInDoubt
 from edgeguard.core.station.parts import Doubt
+from edgeguard.errors import UserError
 from edgeguard.ipc.folder_messages import ImageFile, ImageRecord
 from edgeguard.messages.parts import Part
+from edgeguard.store.writer import MOST_WAITING
 
 FILE_NAME = "parts.recent"
-_HEADER = b"edgeguard parts.recent 1\n"
+_VERSION = 1
+_HEADER = b"edgeguard parts.recent %d\n" % _VERSION
 _SIZE_BYTES = 2**20
 _LARGEST_RECORD_BYTES = _SIZE_BYTES // 16
 
@@ -37,25 +42,31 @@ class RecentFile:
         self._waiting_bytes = 0
         # Why the last record was not written.
         self.trouble: str | None = None
+        # The database is so far behind that the last record found no room.
+        self.is_full = False
 
     def left_over(self) -> tuple[list[tuple[Part, Images]], list[MarkInDoubt]]:
         """From before this start, oldest first. The databases may have them already.
 
         The next record then follows the newest of them, so that the oldest is overwritten first.
+        None is overwritten until the database has it.
         """
-        found: list[tuple[int, int, _Entry]] = []
+        found: list[tuple[int, re.Match[bytes], _Entry]] = []
         with suppress(OSError):
             data = self._path.read_bytes()
+            if (stated := re.match(rb"edgeguard parts.recent (\d+)\n", data)) and int(stated[1]) > _VERSION:
+                raise UserError(f"{self._path} has format {int(stated[1])}; this edgeguard reads {_VERSION}")
             for line in re.finditer(rb"(?m)^\{[^\n\0]*", data if data.startswith(_HEADER) else b""):
                 with suppress(ValueError, LookupError, TypeError):  # Part of a line has been overwritten.
                     fields = json.loads(line[0])
-                    found.append((int(fields["n"]), line.end() + 1, _entry_in(fields)))
+                    found.append((int(fields["n"]), line, _entry_in(fields)))
         newest: dict[str, tuple[Part, Images]] = {}
         doubts: list[MarkInDoubt] = []
-        for number, end, entry in sorted(found, key=lambda each: each[0]):
-            self._number, self._offset = number, end
+        for number, line, entry in sorted(found, key=lambda each: each[0]):
+            self._number, self._offset = number, line.end() + 1
+            self._await(entry[0].id if isinstance(entry, tuple) else "", len(line[0]) + 2)
             if entry is None:
-                newest, doubts = {}, []
+                newest, doubts, self._waiting, self._waiting_bytes = {}, [], deque(), 0
             elif isinstance(entry, MarkInDoubt):
                 doubts.append(entry)
             else:
@@ -77,7 +88,9 @@ class RecentFile:
         self._number += 1
         line = f'\n{{"n":{self._number}{fields}}}\n'.encode()
         # What is skipped at the ring's end is less than one record.
-        if self._waiting_bytes + len(line) > _SIZE_BYTES - 2 * _LARGEST_RECORD_BYTES or not self.is_open():
+        self.is_full = self._waiting_bytes + len(line) > _SIZE_BYTES - 2 * _LARGEST_RECORD_BYTES
+        if self.is_full or not self.is_open():
+            self._await(record_id, 0)  # The writer may drop all before it, and their room must come back.
             return False
         if self._offset + len(line) > _SIZE_BYTES:
             self._offset = len(_HEADER)
@@ -89,15 +102,22 @@ class RecentFile:
             self._fail(error)
             return False
         self._offset += len(line)
-        self._waiting.append((record_id, len(line)))
-        self._waiting_bytes += len(line)
+        self._await(record_id, len(line))
         return True
+
+    def _await(self, record_id: str, size_bytes: int) -> None:
+        self._waiting.append((record_id, size_bytes))
+        self._waiting_bytes += size_bytes
+        if len(self._waiting) > 2 * MOST_WAITING:  # The oldest has been dropped, so the next stands for it.
+            (_, first_bytes), (name, second_bytes) = self._waiting.popleft(), self._waiting.popleft()
+            self._waiting.appendleft((name, first_bytes + second_bytes))
 
     def stored(self, ids: set[str]) -> None:
         """The database has these now, and so all that came before them."""
         last = max((place for place, (name, _) in enumerate(self._waiting) if name in ids), default=-1)
         for _ in range(last + 1):
             self._waiting_bytes -= self._waiting.popleft()[1]
+            self.is_full = False
 
     def is_open(self) -> bool:
         """Tries again after a failure, and after the file has been deleted."""
@@ -135,7 +155,9 @@ def _text_of(part: Part) -> str:
 def _entry_in(fields: dict[str, Any]) -> _Entry:
     if "doubt" in fields:
         doubt, run_id, unix_s = fields["doubt"]
-        return MarkInDoubt(Doubt(*doubt), run_id, float(unix_s), is_left_over=True)
+        return MarkInDoubt(
+            TypeAdapter(Doubt).validate_python(doubt), str(run_id), float(unix_s), is_left_over=True
+        )
     if "record" not in fields:
         return None
     images = [

@@ -89,13 +89,17 @@ def add_to_totals(database: sqlite3.Connection, totals: Mapping[tuple[int, str, 
 
 
 def not_stored(database: sqlite3.Connection, parts: Sequence[Part]) -> list[Part]:
-    """Those that are older than every record have been stored, and have since made room."""
+    """Oldest first. One that is older than every record, and than a stored one of these, has made room."""
     if not parts:
         return []
     position, oldest_ms = database.execute("SELECT min(position), unix_ms FROM parts").fetchone()
     since_ms = oldest_ms if (position or 1) > 1 else -_FOR_EVER_MS
+    stored = {place for place, part in enumerate(parts) if with_record_id(database, part.id)}
+    newest = max(stored, default=-1)
     return [
-        part for part in parts if unix_ms_of(part.ts) > since_ms and not with_record_id(database, part.id)
+        part
+        for place, part in enumerate(parts)
+        if place not in stored and (place > newest or unix_ms_of(part.ts) > since_ms)
     ]
 
 

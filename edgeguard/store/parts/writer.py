@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections import deque
 from collections.abc import Callable
+from itertools import groupby
 from typing import NamedTuple
 
 from edgeguard.config.station import StationConfig
@@ -13,7 +14,7 @@ from edgeguard.core.outputs import MarkInDoubt, StoreRecord
 from edgeguard.core.quality.control import FromRecords
 from edgeguard.messages.parts import Counts
 from edgeguard.rate_limit import RateLimit
-from edgeguard.store.feed import Feed, Outgoing, Rows
+from edgeguard.store.feed import Feed, Outgoing
 from edgeguard.store.parts import challenges, doubts, rates, records, reviews, room
 from edgeguard.store.parts.counts import RunningCounts
 from edgeguard.store.parts.database import FILE
@@ -73,7 +74,7 @@ class PartWriter(Writer[Entry]):
         # The service is stopping, so the counts and the losses are told now.
         self.is_closing = False
         self._feed = Feed(0, self.outgoing)
-        self._added: Rows = ()
+        self._added: list[tuple[int, str]] = []
         self._removed_now, self._reports = range(0), list[Report]()
         self._marked: list[doubts.Marked] = []
         self._known: KnownToQuality | None = known
@@ -102,14 +103,19 @@ class PartWriter(Writer[Entry]):
         self.thread.report(alarm("state_lost", say("station.deleted", file=file), file=file))
 
     def write(self, database: sqlite3.Connection, batch: list[Entry]) -> None:
-        settings, stored = self.settings, [each for each in batch if isinstance(each, StoreRecord)]
-        left_over = records.not_stored(database, [each.part for each in stored if each.is_left_over])
-        self._added = records.add(
-            database, left_over + [each.part for each in stored if not each.is_left_over]
-        )
-        self._marked = challenges.mark_doubts(database, self._added[0][0]) if self._added else []
-        for each in batch:
-            self._marked += doubts.mark(database, each) if isinstance(each, MarkInDoubt) else []
+        settings, self._added, self._marked = self.settings, [], []
+        # In their order, so that a doubt does not fall on a later pass of the same id.
+        for is_doubt, entries in groupby(batch, lambda each: isinstance(each, MarkInDoubt)):
+            if is_doubt:
+                orders = (each for each in entries if isinstance(each, MarkInDoubt))
+                self._marked += [marked for each in orders for marked in doubts.mark(database, each)]
+                continue
+            stored = [each for each in entries if isinstance(each, StoreRecord)]
+            left_over = records.not_stored(database, [each.part for each in stored if each.is_left_over])
+            self._added += records.add(
+                database, left_over + [each.part for each in stored if not each.is_left_over]
+            )
+        self._marked += challenges.mark_doubts(database, self._added[0][0]) if self._added else []
         saved = (reviews.save(database, *each[:2]) for each in batch if isinstance(each, reviews.SaveReview))
         self._reports = [*(each.report for each in self._marked), *filter(None, saved)]
         # Without a broker nobody waits for them, now or when one is added.

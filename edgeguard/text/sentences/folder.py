@@ -3,6 +3,8 @@
 SENTENCES = {
     "changed": "The file {file} of camera {camera} changed after it had been inspected. "
     "The new picture gets a result of its own.",
+    "lost": "Camera {camera} has not inspected {file}, because it was overwritten or deleted while it "
+    "waited. Give each image its own name, and let edgeguard move or delete it.",
     "in_subfolder": "Camera {camera} does not inspect {file}, because it is in a subfolder. "
     "To inspect such files, set subfolders = true.",
     "unknown_kind": "Camera {camera} does not inspect {file}, because its name is not that of an image. "

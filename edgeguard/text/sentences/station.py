@@ -3,6 +3,9 @@
 SENTENCES = {
     "triggered": "A part has begun.",
     "triggered_not_ready": "A part has begun, but it is not inspected: {because}.",
+    "verdict_pass": "The part has passed.",
+    "verdict_fail": "The part has failed.",
+    "verdict_not_inspected": "The part was not inspected: {because}.",
     "takes_no_triggers": 'a trigger needs station.parts_by = "trigger"',
     "found_none": "There is no record of part {part_id}.",
     "found_one": "Part {part_id} has 1 record.",

@@ -190,7 +190,7 @@ class CameraProcess(_Process):
             world.now,
             slot,
             "overload" if slot is None else None,
-            name=image.path if image else str(number),
+            name=image.path.partition("/")[2] if image else str(number),
             is_checked=True,
             has_moved=True,
             arrived_s=image and image.record.modified_ns / 1e9,

@@ -191,8 +191,9 @@ class Run:
         number = next(self._numbers)
         if world.settings.parts_by == "name":
             for camera, files in world.folders.items():
+                path = f"{camera}/SN{number}.png"
                 record = ImageRecord(1, round(world.now * 1e9), number, camera.encode())
-                files[f"SN{number}.png"] = ImageFile(f"SN{number}.png", record)
+                files[path] = ImageFile(path, record)
         elif world.settings.parts_by == "trigger" and machine.is_running:
             self.witness.open_parts[number] = (world.now, self.equipment.run.product)
             machine.send(machine.line.plc_wrote, TRIGGER, [number], world.now)

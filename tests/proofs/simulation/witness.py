@@ -91,7 +91,7 @@ class Witness:
     def deleted(self, camera, image):
         self.totals["images"] += 1
         records = reversed(self._world.disk.records.values())
-        assert any(image.path.startswith(f"{each.part_id}.") for each in records), (
+        assert any(image.path.endswith(f"/{each.part_id}.png") for each in records), (
             f"an image of {camera} was released before its record was on the disk"
         )
 

@@ -11,6 +11,7 @@ from PIL import Image, TiffImagePlugin
 
 from edgeguard.capture.fitting import Fitter
 from edgeguard.capture.images import UnreadableImageError, read_image
+from edgeguard.capture.jpeg_damage import decode_whole
 
 NOISE = cv2.GaussianBlur(np.random.default_rng(0).integers(0, 255, (180, 320, 3), np.uint8), (3, 3), 0)
 JPEG_KINDS = [{}, {"optimize": True}, {"progressive": True}, {"restart_marker_rows": 1}]
@@ -125,6 +126,14 @@ def test_the_oddities_of_whole_jpegs_are_accepted(read, options):
             whole[:tables_at] + b"\0\0" + whole[tables_at:],
         ):
             assert np.array_equal(read(data), read(whole))
+
+
+def test_a_usb_frame_may_end_in_rubbish_but_may_not_have_lost_a_packet():
+    whole, chance = saved(NOISE, "JPEG", restart_marker_rows=1), random.Random(0)
+    assert decode_whole(whole[:-2] + b"rubbish" * 9 + whole[-2:], is_padded=True) is not None
+    for at in (chance.randrange(700, len(whole) - 3000) for _ in range(100)):
+        with suppress(ValueError):
+            assert decode_whole(whole[:at] + whole[at + 1012 :], is_padded=True) is None, at
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from edgeguard.capture.picture import SignalCheck
+from edgeguard.capture.process import _VIDEO_CODEC
 from edgeguard.capture.sources.stream import StreamCamera
 from edgeguard.core.cameras.availability import Availability
 from edgeguard.ipc.camera_messages import PictureLimits
@@ -97,3 +98,8 @@ def test_through_x264(tmp_path, filters, seconds, loops, expected):
     check = SignalCheck(LIMITS)
     found = [check.fault(image, n / 10, predicted=predicted) for n, (image, predicted) in enumerate(frames)]
     assert len(found) == 120 and found[-1] == expected and set(found) == {None, expected}
+
+
+def test_a_raw_pipelines_numbers_do_not_make_it_a_video():
+    assert not _VIDEO_CODEC.search("gst:nvarguscamerasrc ! video/x-raw, width=3264, height=2464 ! appsink")
+    assert all(map(_VIDEO_CODEC.search, ["h264", "gst:udpsrc ! rtph265depay ! avdec_h265", "av1"]))

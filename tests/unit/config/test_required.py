@@ -9,6 +9,8 @@ from edgeguard.config.loading import load_config
 from edgeguard.config.required import require_safe_keys
 from edgeguard.core.station.plan import plan_of
 from edgeguard.errors import UserError
+from edgeguard.pinning.sealing import seal
+from edgeguard.text.redaction import redact
 
 TRIGGER = {"parts_by": "trigger", "deadline": "200ms"}
 
@@ -51,6 +53,26 @@ def test_two_cameras_in_one_folder_each_need_their_own_names():
     with pytest.raises(UserError, match=r'files = "\*_side'):
         checked(cameras, {"parts_by": "name"})
     checked({name: each | {"files": f"*_{name}.*"} for name, each in cameras.items()}, {"parts_by": "name"})
+
+
+def test_another_spelling_of_the_folder_or_of_the_names_is_no_way_round(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "link").symlink_to("in")
+    for other, files in (("link", None), ("in/../in", None), ("in", "*.PNG")):
+        side = {"source": f"{tmp_path}/{other}"} | ({"files": files} if files else {})
+        with pytest.raises(UserError, match="watches the same folder"):
+            checked(
+                {"top": {"source": f"{tmp_path}/in", "files": "*.png"}, "side": side}, {"parts_by": "name"}
+            )
+
+
+def test_secrets_from_the_environment_and_in_headers_are_hidden(monkeypatch):
+    monkeypatch.setenv("CAM_PW", "hunter2hunter2")
+    monkeypatch.setenv("CAM_HOST", "camera.example")
+    camera = {"source": "http://${CAM_HOST}/1", "restore_command": ["camctl", "-p", "${CAM_PW}"]}
+    checked({"top": camera}, {"parts_by": "frame"})
+    assert redact("camctl -p hunter2hunter2 camera.example") == "camctl -p *** camera.example"
+    assert "abc123xyz" not in seal('headers = "Authorization: Bearer abc123xyz\\r\\n"')
 
 
 def test_no_frame_may_be_skipped_where_each_is_a_part():

@@ -11,6 +11,7 @@ import pytest
 from edgeguard.core.frames.frame import Frame
 from edgeguard.core.station.part import OpenPart
 from edgeguard.core.station.parts import MOST_OPEN_PARTS
+from edgeguard.ipc.folder_messages import ImageFile
 from support.parts import CLEAR, RUN, SCRATCH, Bench
 from support.waiting import FULL_SIZE
 
@@ -216,3 +217,14 @@ def test_a_named_part_takes_no_other_frame_after_an_edit_to_triggers():
     bench.take(bench.core.replan(replace(bench.plan, parts_by="trigger"), 1.01))
     bench.frame("side", 1.02, CLEAR, name="SN2.png")
     assert bench.verdicts() == ["missing_frame"]
+
+
+def test_one_file_cannot_be_two_cameras_views():
+    bench = Bench("name", pattern=r"^(SN\d+)")
+    for number, paths in enumerate([("/in/a", "/in/b"), ("/in/c", "/in/c")]):
+        frames = [bench.frame(camera, number, name=f"SN{number}") for camera in ("top", "side")]
+        for frame, path in zip(frames, paths, strict=True):
+            frame.image = ImageFile(path, None)
+        for frame in frames:
+            bench.settle(frame, CLEAR, number + 0.01)
+    assert bench.verdicts() == ["pass", "extra_frame"]

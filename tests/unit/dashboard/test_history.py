@@ -114,6 +114,9 @@ def test_a_full_disk_is_told_and_the_live_view_goes_on(floor):
     floor.run(5)
     assert "full" in floor.fleet.troubles()[0]
     assert floor.rows()["a"]["condition"] == "not_inspecting"
+    floor.history._database.execute("PRAGMA max_page_count = 100000")
+    floor.run(5)
+    assert sum(each["message"] == "x" * 400 for each in floor.history.events("a")) == 100
 
 
 def test_the_history_of_the_first_release_opens_whole(tmp_path):

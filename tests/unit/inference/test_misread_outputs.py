@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -70,6 +71,14 @@ def quantised_yolov8(path, score_step, joined_step=None, logit_step=None):
 def test_a_quantised_model_that_cannot_reach_its_threshold_is_refused(path, steps, threshold, highest):
     error = refusal(quantised_yolov8(path, **steps), score_threshold=threshold)
     assert f"no score can be above {highest}," in str(error)
+
+
+def test_a_file_whose_graph_cannot_be_checked_is_refused(path):
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(converted := path.with_suffix(".ort"))
+    onnxruntime.InferenceSession(quantised_yolov8(path, 1 / 255), options)
+    with pytest.raises(ModelError, match="export it as ONNX"):
+        load(converted)
 
 
 def test_a_soundly_quantised_model_runs_and_a_coarse_one_is_pointed_out(path):
