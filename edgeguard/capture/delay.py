@@ -32,7 +32,8 @@ class DelayMeter:
         last_s, self._last_s = self._last_s, (float(timestamp_s), received_s)
         if last_s is None or not timestamp_s > last_s[0]:  # The clock was reset, or it does not run.
             self._delay_s, self._late_frames = 0.0, 0
-            return None
+            # A frame from before the last one may just as well be an old one.
+            return math.inf if self.is_strict and last_s and timestamp_s < last_s[0] else None
         taken_apart_s, received_apart_s = float(timestamp_s) - last_s[0], received_s - last_s[1]
         self._delay_s += received_apart_s - taken_apart_s
         self._late_frames += received_apart_s > taken_apart_s / 2

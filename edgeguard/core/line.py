@@ -316,6 +316,11 @@ class Line(Events):
             self.station.take_left_over(left_over)
 
     @event
+    def records_recalled(self, latest: Sequence["Part"]) -> None:
+        if self.station is not None:
+            self.station.recall(latest)
+
+    @event
     def records_read(self, news: "FromRecords") -> None:
         if self.station is not None:
             self.station.quality.records_read(news)

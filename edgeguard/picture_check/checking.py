@@ -72,6 +72,7 @@ class _SceneCheck:
     def _cause(self, failed: set[str], seen: Measures) -> Cause:
         """One fault trips several checks: a dark cover also makes the picture darker, for one."""
         look = self.look
+        failed = {"blurred" if name.startswith("blurred") else name for name in failed}
         change = {name: seen.figures[name] / sound.typical for name, sound in look.figures.items()}
         is_washed_out = seen.clipped > look.clipped + 0.1 and seen.shadows > 1.2 * look.shadows
         if "dim_highlights" in failed and change["brightness"] < 0.85 and change["highlights"] < 0.5:

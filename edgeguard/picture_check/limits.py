@@ -32,6 +32,8 @@ _ASSUMED_DEVIATIONS = {
     "brightness": 0.22,
     "highlights": 0.22,
     "sharpness": 0.14,
+    "sharpness_across": 0.18,
+    "sharpness_down": 0.18,
     "contrast": 0.2,
     "texture": 0.35,
 }
@@ -44,6 +46,8 @@ CHECKS = (
     Check("dim_highlights", "dark", "highlights", -1, 0.43, 0.28, 0.22),
     Check("bright", "overexposed", "brightness", 1, 0.38, 0.28, 0.22),
     Check("blurred", "blurred", "sharpness", -1, 0.24, 0.09, 0.05),
+    Check("blurred_across", "blurred", "sharpness_across", -1, 0.35, 0.2, 0.15, margin_deviations=2.5),
+    Check("blurred_down", "blurred", "sharpness_down", -1, 0.35, 0.2, 0.15, margin_deviations=2.5),
     # Now and then a part has the belt's shade, or is nearly blank.
     Check("low_contrast", "low_contrast", "contrast", -1, 0.25, 0.14, 0.09, margin_deviations=2.5),
     Check("low_texture", "low_contrast", "texture", -1, 0.35, 0.18, 0.12, margin_deviations=2.5),
@@ -71,7 +75,9 @@ class Limit(NamedTuple):
 
 
 def limits_of(look: Scene, model_limits: Mapping[str, float], *, is_learning: bool = False) -> list[Limit]:
-    limits = [_limit(check, look, model_limits.get(check.name)) for check in CHECKS]
+    limits = [
+        _limit(check, look, model_limits.get(check.name)) for check in CHECKS if check.figure in look.figures
+    ]
     return [_widened(limit, look) for limit in limits] if is_learning else limits
 
 

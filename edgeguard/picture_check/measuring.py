@@ -71,9 +71,20 @@ def measure(grey: Picture) -> Measures:
         "contrast": (highlights - darkest + 1) / (highlights + 1),
         "texture": coarse_detail / brightness,
         "sharpness": fine_detail / coarse_detail,
+        "sharpness_across": _sharpness_along(grey, (2, 0), cv2.norm(grey[:, 4:], grey[:, :-4])),
+        "sharpness_down": _sharpness_along(grey, (0, 2), cv2.norm(grey[4:], grey[:-4])),
     }
     clipped = 1 - float(counts[_CLIPPED_LEVEL - 1] / counts[-1])
     return Measures(figures, shadows + 1, clipped, _by_cell(half), _by_cell(coarse) / 16, half)
+
+
+def _sharpness_along(grey: Picture, orders: tuple[int, int], change: float) -> float:
+    """A part that moves is blurred in one direction only, which `sharpness` hardly shows.
+
+    It is the finest detail in that direction, against the `change` over four pixels.
+    """
+    least = _LEAST_DETAIL * math.sqrt(grey.size)
+    return (cv2.norm(cv2.Sobel(grey, cv2.CV_16S, *orders, ksize=1)) + least) / (change + least)
 
 
 def halved(grey: Picture) -> Picture:

@@ -3,14 +3,18 @@
 import base64
 import math
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from edgeguard.modelspec import Region
 from edgeguard.types import PictureReason
 
 Cause = PictureReason
-Figure = Literal["brightness", "highlights", "contrast", "texture", "sharpness"]
-FIGURES: tuple[Figure, ...] = ("brightness", "highlights", "contrast", "texture", "sharpness")
+Figure = Literal[
+    "brightness", "highlights", "contrast", "texture", "sharpness", "sharpness_across", "sharpness_down"
+]
+FIGURES: tuple[Figure, ...] = get_args(Figure)
+# References in version 2 of the lock file have only these.
+_FIRST_FIGURES = FIGURES[:5]
 
 # The key in a camera's table in the lock file.
 LOCK_KEY = "picture"
@@ -49,7 +53,7 @@ class Scene:
     hidden_limit: float  # the share of the cells that one picture may hide
 
     def __post_init__(self) -> None:
-        if set(self.figures) != set(FIGURES) or self.pictures < 1:
+        if not set(self.figures) >= set(_FIRST_FIGURES) or self.pictures < 1:
             raise ValueError(f"pictures should be 1 or more, and figures should be {', '.join(FIGURES)}")
         if not (self.shadows > 0 and 0 <= self.hidden_limit <= 1):
             raise ValueError("shadows should be above 0, and hidden_limit from 0 to 1")

@@ -10,6 +10,11 @@ def blur(picture: Picture, share_of_width: float) -> Picture:
     return cv2.GaussianBlur(picture, (0, 0), share_of_width * picture.shape[1])
 
 
+def motion_blur(picture: Picture, share_of_width: float, *, is_down: bool = False) -> Picture:
+    length = max(2, round(share_of_width * picture.shape[1]))
+    return cv2.blur(picture, (1, length) if is_down else (length, 1))
+
+
 def light(picture: Picture, factor: float) -> Picture:
     return cv2.convertScaleAbs(picture, alpha=factor)
 

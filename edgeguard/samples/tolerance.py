@@ -1,6 +1,7 @@
 """How much blur, light and haze a model stands before it misses a defect that it found."""
 
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from edgeguard.samples.messages import Tolerance
 
 # The figures' change is measured on this many pictures.
 _MEASURED_PICTURES = 5
+_MOTION_STEPS = (0.002, 0.003, 0.004, 0.006, 0.008)
 _FIGURE_OF = {check.name: check.figure for check in CHECKS}
 
 
@@ -23,6 +25,8 @@ class _Fault(NamedTuple):
 
 _FAULTS = (
     _Fault(spoiling.blur, (0.0003, 0.0006, 0.0008, 0.001, 0.0013, 0.0016, 0.002, 0.003), ("blurred",)),
+    _Fault(spoiling.motion_blur, _MOTION_STEPS, ("blurred_across",)),
+    _Fault(partial(spoiling.motion_blur, is_down=True), _MOTION_STEPS, ("blurred_down",)),
     _Fault(spoiling.light, (0.9, 0.82, 0.75, 0.69, 0.63, 0.57), ("dark", "dim_highlights")),
     _Fault(spoiling.light, (1.1, 1.2, 1.32, 1.42, 1.52, 1.62), ("bright",)),
     _Fault(spoiling.haze, (0.07, 0.14, 0.2, 0.26, 0.32, 0.38), ("low_contrast", "low_texture")),

@@ -70,6 +70,8 @@ class Recording:
         if progress.synced:
             self._recent.stored(set(progress.synced))
             self._driver.send(self._line.records_synced, progress.synced)
+        if progress.lacking:
+            self._driver.send(self._line.records_recalled, progress.lacking)
         if progress.quality is not None:
             self._driver.send(self._line.records_read, progress.quality)
         if progress.counts is not None:

@@ -104,6 +104,28 @@ def test_files_that_are_no_parts_pictures_and_a_later_defect(device):
     assert not device.events("alarm", reason="image_ignored")
 
 
+@pytest.mark.parametrize("end", ["stop", "close"])
+def test_a_restart_does_not_give_the_first_attempts_late_picture_to_the_second(device, end):
+    def drop(name, seed):
+        seen = len(device.results)
+        cv2.imwrite(str(device.folder / "in" / name), picture(seed))
+        wait_for(lambda: device.results[seen:])
+
+    (device.folder / "in").mkdir()
+    folder = {"source": "in", "width": SIZE[0], "height": SIZE[1]}
+    cameras = {name: folder | {"files": f"*_{name}.*"} for name in ("top", "side")}
+    station = {"parts_by": "name", "part_id": r"^(SN\d+)", "deadline": "2s"}
+    device.start(cameras=cameras, models=[belt.model()], station=station).wait_status(inspecting=True)
+    drop("SN1_top.png", 1)
+    wait_for(lambda: stored(device))
+    getattr(device, end)()
+    device.start().wait_status(inspecting=True)
+    drop("SN1_side.png", 2)
+    drop("SN1_again_top.png", 3)
+    wait_for(lambda: stored(device)[1:])
+    assert [each["reason"] for each in stored(device)] == ["missing_frame"] * 2
+
+
 def test_a_full_disk_never_gives_a_pass_without_its_record(device):
     device.state_dir.mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "test", device.state_dir]).returncode:

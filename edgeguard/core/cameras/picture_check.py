@@ -29,7 +29,12 @@ _EVENTS_A_MINUTE = 12
 # A new capture process needs this many frames before its windows can say that a fault is over.
 _FRAMES_TO_BE_SURE = 20
 _REMEMBERED_FRAMES = 1024
-_FIGURE_OF = {"blurred": "sharpness", "dark": "brightness", "overexposed": "brightness"}
+_FIGURES_OF = {
+    "blurred": ("sharpness", "sharpness_across", "sharpness_down", "texture"),
+    "dark": ("brightness",),
+    "overexposed": ("brightness",),
+    "low_contrast": ("contrast", "texture"),
+}
 
 
 class PictureState:
@@ -194,6 +199,6 @@ def _fault(trouble: Trouble, figures: Mapping[str, Mapping[str, Any]]) -> Senten
         return say("sight.moved")
     if cause == "blocked":
         return say("sight.blocked", share=figures["hidden"]["value"])
-    names = [_FIGURE_OF[cause]] if cause in _FIGURE_OF else ["contrast", "texture"]
+    names = figures.keys() & _FIGURES_OF[cause]
     share = round(min(figures[name]["value"] / figures[name]["reference"] for name in names), 2)
     return say(f"sight.getting_{cause}" if trouble.found_by == "trend" else f"sight.{cause}", share=share)

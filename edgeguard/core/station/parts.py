@@ -21,7 +21,7 @@ T = TypeVar("T")
 MOST_OPEN_PARTS = 2000
 # A frame may come after its part has closed, so the latest parts are remembered.
 _RECENT_PARTS = 64
-_A_LATE_PICTURE_WITHIN_S = 600.0
+A_LATE_PICTURE_WITHIN_S = 600.0
 
 
 class Doubt(NamedTuple):
@@ -184,6 +184,12 @@ class Parts:
             self._judge(part, now_s)
         return self._take_news()
 
+    def recall(self, part_id: str, camera: str, age_s: float, now_s: float) -> None:
+        """A part from before this start closed without that camera's picture, which may still come."""
+        if self.plan.parts_by == "name" and age_s < A_LATE_PICTURE_WITHIN_S:
+            (part := OpenPart(self.plan, now_s - max(0.0, age_s), part_id)).close()
+            _keep(self._lacking, (part_id, camera), part)
+
     def stop(self, now_s: float) -> list[News]:
         self._expire(now_s)
         for part in list(self._open):
@@ -250,7 +256,7 @@ class Parts:
             return new
         key = (new.part_id, shot.frame.camera)
         # The part may have been put through again, but the picture that was awaited first comes first.
-        if (first := self._lacking.pop(key, None)) and new.began_s - first.began_s < _A_LATE_PICTURE_WITHIN_S:
+        if (first := self._lacking.pop(key, None)) and new.began_s - first.began_s < A_LATE_PICTURE_WITHIN_S:
             _keep(self._came_late_s, key, new.began_s)
             return first
         part = self._open_by_id.get(new.part_id)

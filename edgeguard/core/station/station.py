@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from itertools import count
 from typing import Literal, NamedTuple
 
@@ -219,6 +220,7 @@ class Station:
         """What was written before this start, oldest first. A crash may have kept it from the databases."""
         found = list(records)
         self.quality.take_left_over(record for record, _ in found)
+        self.recall([record for record, _ in found])
         newest = {(camera, image.path): image for _, images in found for camera, image in images}
         for record, images in found:
             current = [(camera, image) for camera, image in images if newest[camera, image.path] is image]
@@ -226,6 +228,14 @@ class Station:
                 self._equipment.journal.expect(camera, image)
             self._await_sync(record.id, _Unsynced(left_over=current))
             self._effects.add(StoreRecord(record, is_left_over=True))
+
+    def recall(self, records: Sequence[Part]) -> None:
+        """The last records before this start, oldest first. A restart must not mix two attempts at a part."""
+        for part_id, record in {each.part_id: each for each in records}.items():
+            lacking = [camera for camera, frame in record.frames.items() if frame.seq is None]
+            for camera in lacking if part_id else ():
+                age_s = self._effects.unix_s - datetime.fromisoformat(record.ts).timestamp()
+                self.parts.recall(part_id or "", camera, age_s, self._effects.now_s)
 
     def records_synced(self, ids: Iterable[str]) -> None:
         journal = self._equipment.journal

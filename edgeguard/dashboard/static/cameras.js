@@ -9,6 +9,8 @@ import { _, whyNot } from "./words.js";
 
 const FIGURES = {
   sharpness: _("Sharpness"),
+  sharpness_across: _("Sharpness sideways"),
+  sharpness_down: _("Sharpness up and down"),
   brightness: _("Brightness"),
   highlights: _("Brightest areas"),
   contrast: _("Contrast"),

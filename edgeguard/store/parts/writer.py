@@ -4,7 +4,7 @@ import math
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from edgeguard.config.station import StationConfig
 from edgeguard.core.frames.frame import RunIdentity
 from edgeguard.core.outputs import MarkInDoubt, StoreRecord
 from edgeguard.core.quality.control import FromRecords
-from edgeguard.messages.parts import Counts
+from edgeguard.core.station.parts import MOST_OPEN_PARTS
+from edgeguard.messages.parts import Counts, Part
 from edgeguard.rate_limit import RateLimit
 from edgeguard.store.feed import Feed, Outgoing
 from edgeguard.store.parts import challenges, doubts, rates, records, reviews, room
@@ -42,6 +43,8 @@ class Progress(NamedTuple):
     synced: list[str]  # The records' ids.
     counts: Counts | None = None
     quality: FromRecords | None = None
+    # At the start: the latest records that lack a picture.
+    lacking: Sequence[Part] = ()
 
 
 class KnownToQuality(NamedTuple):
@@ -96,7 +99,18 @@ class PartWriter(Writer[Entry]):
             for each in untold:
                 self.thread.report(each.report)
             self._known = None
-            self._tell(Progress([], None, news))
+            self._tell(Progress([], None, news, self._lacking(database)))
+
+    def _lacking(self, database: sqlite3.Connection) -> list[Part]:
+        station, latest = self.settings.station, dict[str | None, records.Record]()
+        for _, record in (
+            records.newest_first(database, MOST_OPEN_PARTS) if station.parts_by == "name" else ()
+        ):
+            latest.setdefault(record["part_id"], record)
+        lacking = (
+            each for each in latest.values() if any(one["seq"] is None for one in each["frames"].values())
+        )
+        return [Part.model_validate(each) for each in lacking]
 
     def deleted(self, database: sqlite3.Connection) -> None:
         file = str(self.path)

@@ -53,6 +53,8 @@ class Belt:
 FAULTS = {
     "blur, 0.6% of the width": lambda belt, part: spoiling.blur(belt.scene(part), 0.006),
     "blur, 0.3% of the width": lambda belt, part: spoiling.blur(belt.scene(part), 0.003),
+    "motion, 1.6% of the width": lambda belt, part: spoiling.motion_blur(belt.scene(part), 0.016),
+    "motion, 0.8% of the width": lambda belt, part: spoiling.motion_blur(belt.scene(part), 0.008),
     "the lamp at 35%": lambda belt, part: spoiling.light(belt.scene(part), 0.35),
     "a sub-stream": lambda belt, part: cv2.resize(belt.scene(part), (400, 300), interpolation=cv2.INTER_AREA),
     "the empty belt": lambda belt, part: belt.scene(None),

@@ -1,5 +1,6 @@
 """A frame that is delayed on its way is never taken for a later part's."""
 
+import math
 import random
 from collections import Counter
 
@@ -105,3 +106,9 @@ def test_without_triggers_a_delay_matters_where_time_finds_the_part(bench, verdi
     bench.frame("top", 0.05, CLEAR, "SN1")
     bench.frame("side", 0.051, CLEAR, "SN1", delay_s=0.05)
     assert bench.verdicts() == [verdict]
+
+
+def test_a_frame_that_is_older_than_the_last_is_late_and_a_clock_that_was_set_costs_only_that_frame():
+    meter = DelayMeter(is_strict=True)
+    delays_s = [meter.delay_s(taken_s, at_s) for taken_s, at_s in ((50, 0), (51, 1), (47, 2), (48, 3))]
+    assert delays_s == [None, 0, math.inf, 0]

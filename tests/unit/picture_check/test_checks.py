@@ -52,6 +52,13 @@ def wafers(count, optics=None, seed=0, aligned=False):
     return (wafer(seed, aligned).picture(index, optics or Optics()) for index in range(100, 100 + count))
 
 
+@pytest.mark.parametrize("is_down", [False, True])
+@pytest.mark.parametrize("share_of_width", [0.008, 0.016, 0.05])
+def test_a_part_that_is_blurred_by_its_motion_is_refused(share_of_width, is_down):
+    blurred = (spoiling.motion_blur(each, share_of_width, is_down=is_down) for each in wafers(5))
+    assert causes(ReferenceCheck(wafer_reference()), blurred) == ["blurred"] * 5
+
+
 def boards(count, seed):
     """Black tracks on white, with much of each board blank, and no two alike."""
     rng = np.random.default_rng(seed)
