@@ -139,17 +139,17 @@ def whole_tree(rig):
         return peer("plain_stream", model["path"])
 
     def same_work():
-        return peer("same_work", model["path"], "1")
+        return peer("same_work", model["path"], "1", str(broker.port))
 
     def same_work_for_parts():
-        return peer("same_work", model["path"], str(FPS))
+        return peer("same_work", model["path"], str(FPS), str(broker.port))
 
     with rig.rtsp_camera(1920, 1080) as camera, closing(Broker(rig.new_folder()).start()) as broker:
         plain, ours, decoder, parts = map(median, rig.in_turns(3, plain_loop, edgeguard, decoding, station))
         bare, bare_parts = map(median, rig.in_turns(2, same_work, same_work_for_parts))
 
     def row(measure, most, ours_ms, peer, peer_ms, bare_ms):
-        theirs = f"{peer} {peer_ms:.1f} ms; its checks and model in a bare loop {bare_ms / peer_ms:.2f}×"
+        theirs = f"{peer} {peer_ms:.1f} ms; the same work in a bare loop {bare_ms / peer_ms:.2f}×"
         figure = f"{ours_ms / peer_ms:.2f}×: {ours_ms:.1f} ms"
         return Row(measure, f"≤ {most}×", figure, theirs, ours_ms / peer_ms <= most)
 
