@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from playwright.sync_api import expect
 
-from edgeguard.dashboard import presence
+from edgeguard.dashboard import liveness
 from edgeguard.dashboard.server import serving_read_only
 from edgeguard.messages.line import iso_utc
 from edgeguard.text.sentences import say
@@ -189,7 +189,7 @@ def test_a_part_is_found_on_whichever_line_made_it(page, fleet):
 
 
 def test_no_restart_makes_a_dead_line_healthy_or_hides_an_alarm(page, publish, broker, server, monkeypatch):
-    monkeypatch.setattr(presence, "_SILENT_AFTER_AT_LEAST_S", 0.5)
+    monkeypatch.setattr(liveness, "_SILENT_AFTER_AT_LEAST_S", 0.5)
     dead, slow, alarmed = (SimulatedDevice(name) for name in ("dead", "slow", "alarmed"))
     dead.metrics_every_s, slow.metrics_every_s, alarmed.metrics_every_s = 0.2, 60, 60
     alarm = alarmed.change("alarm", time.time() - 9000)[-1]
@@ -347,7 +347,7 @@ def test_no_sentence_outlives_what_it_was_about(page, publish, server, monkeypat
     assert "attention" not in page.title()
 
     # A dashboard that has just started cannot know since when a line is silent.
-    monkeypatch.setattr(presence, "_SILENT_AFTER_AT_LEAST_S", 0.5)
+    monkeypatch.setattr(liveness, "_SILENT_AFTER_AT_LEAST_S", 0.5)
     publish(SimulatedDevice("dead").status(time.time() - 80), metrics_every_s=0.2)
     server.start()
     expect(row(page, "dead")).to_contain_text("Silentfor at least")

@@ -11,7 +11,7 @@ import tomlkit
 from packaging.requirements import Requirement
 
 from edgeguard.config.loading import load_config
-from edgeguard.deploy import installing, obstacles, removing, secrets_file, unit
+from edgeguard.deploy import installing, obstacles, secrets_file, unit
 from edgeguard.deploy.account import Account
 from edgeguard.deploy.rights import Rights, rights_for
 from edgeguard.errors import UserError
@@ -33,7 +33,7 @@ def public():
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
     """A folder in place of the system's."""
-    for module in (unit, installing, removing):
+    for module in (unit, installing):
         for name in ("UNIT_FILE", "SECRETS_FILE", "COMMAND_LINK"):
             monkeypatch.setattr(module, name, tmp_path / getattr(module, name).name)
     return tmp_path

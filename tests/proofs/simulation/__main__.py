@@ -4,9 +4,24 @@ import argparse
 import sys
 import traceback
 from collections import Counter
+from functools import partial
+from multiprocessing import Pool
 from statistics import median
 
 from proofs.simulation.run import FAULTS_A_SEED, Run
+
+
+def play(seed, tells_story):
+    """Gives the time of recovery, or None if the seed has failed; and what has happened."""
+    run, recovery_s = Run(seed), None
+    try:
+        recovery_s = run.play()
+    except Exception as error:
+        print(f"seed {seed}: {error!r}"[:200], flush=True)
+        if tells_story:
+            print(*(f"{at_s:9.3f}  {text}"[:220] for at_s, text in run.story), sep="\n", flush=True)
+            traceback.print_exc()
+    return recovery_s, run.witness.events + run.witness.totals + Counter(waited_a_day=run.has_waited_a_day)
 
 
 def main():
@@ -14,19 +29,12 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--seeds", type=int, default=10_000)
     args = parser.parse_args()
-    totals, recoveries_s, failed = Counter(), [], []
-    for seed in range(args.first, args.first + args.seeds):
-        run = Run(seed)
-        try:
-            recoveries_s.append(run.play())
-        except Exception as error:
-            failed.append(seed)
-            print(f"seed {seed}: {error!r}"[:200], flush=True)
-            if args.seeds == 1:
-                print(*(f"{at_s:9.3f}  {text}"[:220] for at_s, text in run.story), sep="\n")
-                traceback.print_exc()
-        totals.update(run.witness.events + run.witness.totals, waited_a_day=run.has_waited_a_day)
-    print(f"{args.seeds} seeds, {args.seeds * FAULTS_A_SEED} faults, {len(failed)} failed (simulated)")
+    with Pool() as pool:
+        seeds = range(args.first, args.first + args.seeds)
+        played = pool.map(partial(play, tells_story=args.seeds == 1), seeds, chunksize=20)
+    recoveries_s = [each for each, _ in played if each is not None]
+    totals, failed = sum((counts for _, counts in played), Counter()), args.seeds - len(recoveries_s)
+    print(f"{args.seeds} seeds, {args.seeds * FAULTS_A_SEED} faults, {failed} failed (simulated)")
     print(", ".join(f"{name} {count}" for name, count in totals.most_common()))
     if recoveries_s:
         median_s, worst_s = median(recoveries_s), max(recoveries_s)
