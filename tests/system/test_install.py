@@ -195,12 +195,12 @@ def test_what_is_in_place_needs_no_step_and_the_check_comes_before_the_unit(mach
     steps = planned()
     secrets, unit_file, link = files_written(steps)
     assert "load every model" in steps[steps.index(unit_file) - 1].words
-    assert removing.removal_steps() == []
+    assert installing.removal_steps() == []
     for step in (secrets, unit_file, link):
         step.take()
     assert (machine / "secrets.env").stat().st_mode & 0o777 == 0o600
     assert files_written(planned()) == []
-    removed = [step.words for step in removing.removal_steps() if step.words.startswith("remove")]
+    removed = [step.words for step in installing.removal_steps() if step.words.startswith("remove")]
     assert removed == [f"remove {machine}/edgeguard", f"remove {machine}/edgeguard.service"]
 
 
@@ -209,7 +209,7 @@ def test_a_unit_written_by_hand_is_neither_replaced_nor_removed(machine):
     with pytest.raises(UserError, match="move it away"):
         installing.Installation(config_in(machine)).steps(checks=True)
     with pytest.raises(UserError, match="move it away"):
-        removing.removal_steps()
+        installing.removal_steps()
 
 
 @pytest.mark.parametrize("kernel", ["5.15.148-tegra", "6.8.12-rt-tegra", "6.1.0-18-amd64"])
