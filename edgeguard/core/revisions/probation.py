@@ -92,7 +92,9 @@ class Probation:
         step_s, self._last_s = 0.0 if self._last_s is None else t_s - self._last_s, t_s
         troubles = [name for name, each in cameras.items() if self._answers_for(name, each)]
         self._is_each_change_proven = all(cameras[name].inspecting for name in self._changed)
-        if not any(cameras[name].state == "starting" for name in self._changed):
+        # A camera stays closed until it has a worker, so until then it cannot show its fault.
+        changed = (cameras[name] for name in self._changed)
+        if not any(each.state == "starting" or each.reason == "no_worker" for each in changed):
             self._left_s -= step_s
         self._blind_s = self._blind_s + max(step_s, 1e-6) if troubles else 0.0
         if self._blind_s >= self._config.revisions.blind_for_s:

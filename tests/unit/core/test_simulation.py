@@ -78,6 +78,11 @@ def test_no_invariant_is_broken(seed):
             pytest.fail(f"{error}; replay it with: python -m proofs.simulation --first {each} --seeds 1")
 
 
+def test_a_probation_does_not_run_out_while_a_crash_keeps_the_changed_camera_closed():
+    (run := Run(9034)).play()
+    assert run.witness.events["config_rolled_back"]
+
+
 def test_a_seed_replays():
     stories = []
     for _ in range(2):
