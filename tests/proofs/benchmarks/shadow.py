@@ -32,14 +32,17 @@ def start(device, pictures, fps):
     return median(each["latency_ms"] for each in inspected(results_over(device, 2)))
 
 
-def rate_for_half_load(folder, pictures):
+def at_half_load(folder, pictures):
     """A frame takes longer at a higher rate, since the camera and the supervisor share the cores."""
-    fps = 40
-    for step in range(3):
-        with closing(Device(folder / f"timing{step}")) as device:
-            fitting_fps = 500 / start(device, pictures, fps)
-        fps = round((fps + fitting_fps) / 2 if step else fitting_fps)
-    return fps
+    fps = 80
+    for step in range(12):
+        latency_ms = start(device := Device(folder / f"line{step}"), pictures, fps)
+        if 48 <= (percent := fps * latency_ms / 10) <= 58:
+            print(f"{fps} FPS at {latency_ms:.1f} ms a frame: {percent:.0f}% load")
+            return device
+        device.close()
+        fps = round((fps + 520 / latency_ms) / 2)
+    raise AssertionError("the machine's speed does not hold still")
 
 
 def trial(device, model, for_s):
@@ -81,10 +84,7 @@ def main():
         wafer = Wafer(0, *SIZE, defect_rate=0.4)
         for number in range(PICTURES):
             cv2.imwrite(str(pictures / f"{number:03d}.png"), wafer.picture(number))
-        fps = rate_for_half_load(Path(folder), pictures)
-        with closing(Device(Path(folder) / "line")) as device:
-            latency_ms = start(device, pictures, fps)
-            print(f"{fps} FPS at {latency_ms:.1f} ms a frame: {fps * latency_ms / 10:.0f}% load")
+        with closing(at_half_load(Path(folder), pictures)) as device:
             # At their usual threshold, the two models agree on all these pictures.
             models = [each | {"score_threshold": 0.8} for each in (LIGHT, HEAVY)]
             trials = [(model, *trial(device, model, for_s)) for model in models]

@@ -13,7 +13,8 @@ from proofs.benchmarks.sides.rig import FPS, Row, inspected, medians, pause, spa
 from support.waiting import wait_for
 
 _HANDOVERS_A_RUN = 10
-_LOAD = 0.7
+_LOAD, _LOAD_WITHIN = 0.7, 0.07
+_TRIES_FOR_THE_LOAD = 10
 
 
 class Handovers(NamedTuple):
@@ -22,6 +23,7 @@ class Handovers(NamedTuple):
     load: float
     longest_gap_ms: float
     longest_s: float
+    usual_s: float
 
 
 def handovers(rig):
@@ -30,17 +32,21 @@ def handovers(rig):
     latencies_ms = [rig.latency_ms(model)]
 
     def edgeguard():
-        fps = round(_LOAD * 1000 / median(latencies_ms), 1)
-        with rig.edgeguard(model, {"top": rig.sensor(fps)}) as device:
-            spare_of(device)
-            latencies_ms.append(
-                median(each["latency_ms"] for each in device.wait_results(FPS, model="model"))
-            )
-            seen = len(device.results)
-            took_s = _hand_over(device, _HANDOVERS_A_RUN, results_between=5)
-            results = device.results[seen:]
-        gap_ms, missed = _break_in(results)
-        return Handovers(len(results), missed, round(latencies_ms[-1] * fps / 1000, 2), gap_ms, max(took_s))
+        for _ in range(_TRIES_FOR_THE_LOAD):
+            fps = round(_LOAD * 1000 / median(latencies_ms[-3:]), 1)
+            with rig.edgeguard(model, {"top": rig.sensor(fps)}) as device:
+                spare_of(device)
+                timed = device.wait_results(FPS, model="model")
+                latencies_ms.append(median(each["latency_ms"] for each in timed))
+                # A shared machine's speed drifts. This is settled before any handover, never by its outcome.
+                if abs((load := latencies_ms[-1] * fps / 1000) - _LOAD) > _LOAD_WITHIN:
+                    continue
+                seen = len(device.results)
+                took_s = _hand_over(device, _HANDOVERS_A_RUN, results_between=5)
+                results = device.results[seen:]
+            gap_ms, missed = _break_in(results)
+            return Handovers(len(results), missed, round(load, 2), gap_ms, max(took_s), median(took_s))
+        raise AssertionError("the machine's speed does not hold still")
 
     idle_s = _idle_load_s(rig, model)
     [ours] = rig.in_turns(5, edgeguard)
@@ -51,7 +57,8 @@ def handovers(rig):
         f"Frames missed in {len(ours) * _HANDOVERS_A_RUN} handovers of yolov8n at {_LOAD:.0%} load",
         "0, and each within 5× its idle load",
         f"{missed} of {sum(run.frames for run in ours)}, at {loads[0]:.0%} to {loads[-1]:.0%} load ({size}); "
-        f"the longest took {longest_s / idle_s:.1f}× the idle {idle_s:.2f} s",
+        f"they took {medians(ours).usual_s / idle_s:.1f}× the idle {idle_s:.2f} s, "
+        f"and {longest_s / idle_s:.1f}× at most",
         f"at each restart, at half load: stop-then-start {restarted:.0f}, Monit {monit:.0f}",
         missed == 0 and longest_s <= 5 * idle_s,
     )

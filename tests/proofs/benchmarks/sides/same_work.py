@@ -7,6 +7,7 @@ It prints a line a frame. Arguments: URL MODEL EVERY_NTH BROKER_PORT. The other 
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -15,7 +16,6 @@ from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv5
 from edgeguard.capture import kept_pictures
 from edgeguard.capture.picture import SignalCheck
 from edgeguard.capture.sources.decoding import PictureReader
-from edgeguard.config.view import ViewConfig
 from edgeguard.core.frames.frame import Frame, Inspection, RunIdentity, result_json
 from edgeguard.core.rules import judge
 from edgeguard.inference.detector import detect
@@ -34,7 +34,7 @@ if __name__ == "__main__":
     watch.follow(CheckPictures(reference_for(size, model.parent), True, folder, by_trigger=every_nth > 1))
     labels, view, run = (
         detector.info.labels,
-        ViewConfig(),
+        SimpleNamespace(ignore=[], rules={}),
         RunIdentity("bare", None, ""),
     )
     client = Client(CallbackAPIVersion.VERSION2, protocol=MQTTv5)
