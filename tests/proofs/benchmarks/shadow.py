@@ -16,9 +16,11 @@ from proofs.benchmarks.sides.rig import inspected, results_over, spare_of
 from support.device import Device
 from support.fleet import configure_line
 
-SIZE, PICTURES, DEADLINE = (640, 360), 150, "200ms"
+SIZE, PICTURES, DEADLINE = (1280, 720), 100, "200ms"
+# Tiles make a frame take about as long as with a real model. Without them, half load is over 100 parts
+# a second, and the camera and the supervisor leave no core free.
 HEAVY, LIGHT = (
-    {"name": name, "path": str(files("edgeguard_models") / f"wafer_{name}.onnx")}
+    {"name": name, "path": str(files("edgeguard_models") / f"wafer_{name}.onnx"), "tile": 640}
     for name in ("heavy", "light")
 )
 
@@ -34,7 +36,7 @@ def start(device, pictures, fps):
 
 def at_half_load(folder, pictures):
     """A frame takes longer at a higher rate, since the camera and the supervisor share the cores."""
-    fps = 80
+    fps = 20
     for step in range(12):
         latency_ms = start(device := Device(folder / f"line{step}"), pictures, fps)
         if 48 <= (percent := fps * latency_ms / 10) <= 58:
