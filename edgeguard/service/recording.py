@@ -80,9 +80,8 @@ class Recording:
         self._deliver()
 
     def _follow_the_disk(self) -> None:
-        if (
-            can_record := not (self.writer.failure or self._recent.trouble or self._recent.is_full)
-        ) != self._can_record:
+        can_record = not (self.writer.failure or self._recent.trouble or self._recent.is_full)
+        if can_record != self._can_record:
             self._can_record = can_record
             self._driver.send(self._line.recording_changed, can_record)
 

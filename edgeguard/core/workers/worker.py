@@ -49,7 +49,7 @@ WORKER = LifeCycle[State, Event](
     },
     deadlines={
         "waiting": f"{MEMORY_WITHIN_S:g} s for memory. Then it starts anyway, or is given up",
-        "loading": "`load_timeout`. It yields to the line for half of that at most",
+        "loading": "`load_timeout`, from its latest sample. It yields to the line for half of that at most",
         "warm": "`timeout`, for the echo of a ping",
         "active": "Four times its slowest recent job, and 0.3 s at least",
         "late": "Until a standby or a new worker is warm, and `timeout` at most",

@@ -96,10 +96,11 @@ class PartWriter(Writer[Entry]):
             untold = doubts.marked_after(database, self._known.doubts_told)
             learned = {} if self._known.has_rates else rates.learned(database)
             news = FromRecords(None, (), _newest(untold), challenges.latest_of_each(database), learned)
+            lacking = self._lacking(database)
             for each in untold:
                 self.thread.report(each.report)
             self._known = None
-            self._tell(Progress([], None, news, self._lacking(database)))
+            self._tell(Progress([], None, news, lacking))
 
     def _lacking(self, database: sqlite3.Connection) -> list[Part]:
         station, latest = self.settings.station, dict[str | None, records.Record]()
