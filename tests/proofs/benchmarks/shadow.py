@@ -11,6 +11,7 @@ from statistics import median
 
 import cv2
 
+from edgeguard.cli import client
 from edgeguard_sim.wafer import Wafer
 from proofs.benchmarks.sides.rig import inspected, results_over, spare_of
 from support.device import Device
@@ -48,29 +49,30 @@ def at_half_load(folder, pictures):
 
 
 def trial(device, model, for_s):
+    """It asks through the socket, as the commands do. To start Python for each would be a load of its own."""
     device.configure(**device.tables | {"models": [model]})
     since_ts, seen = device.status()["ts"], len(device.results)
-    assert (applied := device.cli("apply", "--shadow")).returncode == 0, applied.stderr
+    applied = client.ask(device.home, "apply", None, path=str(device.path.resolve()), shadow=True)
+    assert applied["ok"], applied
     time.sleep(for_s)
-    ended = device.status()["shadow"]["ended"]
-    summary, results = json.loads(device.cli("shadow", "--stop", "--json").stdout), device.results[seen:]
-    period = "--since", since_ts, "--until", device.status()["ts"]
-    parts = map(json.loads, device.cli("parts", "--json", *period).stdout.splitlines())
-    late_ts = [each["ts"] for each in parts if each["reason"] == "deadline"]
-    late = len(late_ts)
-    if late:
-        print(f"Deadlines were missed from {late_ts[0]} to {late_ts[-1]}, in {period}.")
+    summary, results = device.command("shadow", stop=True)["data"], device.results[seen:]
+    return (since_ts, device.status()["ts"]), results, summary
+
+
+def costs_nothing(device, model, period, results, summary):
+    parts = device.cli("parts", "--json", "--since", period[0], "--until", period[1]).stdout.splitlines()
+    late = sum(json.loads(each)["reason"] == "deadline" for each in parts)
     missed = sum(each["result"] == "not_inspected" for each in results)
-    ours = {
-        (frame["frame_name"], frame["shadow"]) for each in summary.pop("records") for frame in each["frames"]
-    }
-    print(f"{model['name']}: {missed} of {len(results)} frames missed, {late} deadlines missed; {summary}")
-    return ours, not (missed or late or ended)
+    counts = {key: value for key, value in summary.items() if key != "records"}
+    print(f"{model['name']}: {missed} of {len(results)} frames and {late} of {len(parts)} deadlines missed")
+    print(counts)
+    return bool(parts) and not (missed or late) and summary["ended"] == "stopped"
 
 
-def is_as_validate_finds(device, pictures, model, ours):
+def is_as_validate_finds(device, pictures, model, summary):
     """With the line stopped, since `validate` would yield to it."""
     device.configure(**device.tables | {"models": [model]})
+    ours = {(frame["frame_name"], frame["shadow"]) for each in summary["records"] for frame in each["frames"]}
     changed = json.loads(device.cli("validate", "--pictures", pictures, "--json").stdout)["changed"]
     theirs = {(Path(each["file"]).name, each["after"]) for each in changed}
     print(f"{model['name']} differs on {len(ours)}, by validate on {len(theirs)}; {len(ours & theirs)} alike")
@@ -91,8 +93,11 @@ def main():
             models = [each | {"score_threshold": 0.8} for each in (LIGHT, HEAVY)]
             trials = [(model, *trial(device, model, for_s)) for model in models]
             device.stop()
-            is_same = [is_as_validate_finds(device, pictures, model, ours) for model, ours, _ in trials]
-            return not all([*is_same, *(cost_nothing for *_, cost_nothing in trials)])
+            is_free = [costs_nothing(device, *each) for each in trials]
+            is_same = [
+                is_as_validate_finds(device, pictures, model, summary) for model, *_, summary in trials
+            ]
+            return not all([*is_free, *is_same])
 
 
 if __name__ == "__main__":
