@@ -20,11 +20,21 @@ def parts(device):
     return [json.loads(line) for line in device.cli("parts", "--json", "--since", "1h").stdout.splitlines()]
 
 
+def differences_without_a_picture(device):
+    """The line keeps the pictures of some passes, so the first few differences may all have one."""
+    differences = json.loads(device.cli("shadow", "--json").stdout)["records"]
+    unkept = {each["id"] for each in parts(device) if not each["frames"]["top"]["picture"]}
+    return [each for each in differences if each["id"] in unkept]
+
+
 def test_a_shadow_finds_the_differences_and_decides_nothing_also_after_a_restart(device):
     before = configure_line(device).start().wait_status(proven=True)["config_revision"]
     level_model(device.folder / "first.onnx", TOO_STRICT)
     assert "decides nothing" in device.cli("apply", "--shadow").stdout
     wait_for(lambda: (device.status()["shadow"] or {}).get("compared", 0) >= 20, device._describe("20 parts"))
+    wait_for(
+        lambda: differences_without_a_picture(device), "a difference whose picture the line did not keep"
+    )
     device.stop()
 
     summary, records = (
@@ -46,7 +56,7 @@ def test_a_shadow_finds_the_differences_and_decides_nothing_also_after_a_restart
     device.configure(
         **device.tables | {"cameras": {"top": device.tables["cameras"]["top"] | {"samples": "samples"}}}
     )
-    unkept = next(each for each in summary["records"] if not records[each["id"]]["frames"]["top"]["picture"])
+    unkept = differences_without_a_picture(device)[0]
     assert (
         "Added the sample"
         in device.cli("review", unkept["id"], "--truth", "bad", "--by", "Q", "--sample").stdout

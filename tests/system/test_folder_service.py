@@ -16,7 +16,7 @@ from PIL import Image
 from support.camera_plugins import camera_table, echoing, pixel_of
 from support.device import Device
 from support.folder_bench import SIZE, image, on_record
-from support.waiting import FULL_SIZE, wait_for
+from support.waiting import FULL_SIZE, need, wait_for
 
 PASSWORD = "12345"
 
@@ -170,7 +170,7 @@ def test_each_image_has_one_result_through_kills_applies_and_remounts(device, br
     images, kills, writers = (10_000, 50, 8) if FULL_SIZE else (200, 2, 4)
     (disk := device.folder / "disk").mkdir()
     (inbox := device.folder / "inbox").mkdir()
-    mount, unmount = ["mount", "--bind", disk, inbox], ["umount", "--lazy", inbox]
+    mount, unmount = [need("mount"), "--bind", disk, inbox], ["umount", "--lazy", inbox]
     if subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("needs the right to mount")
     listener, chance = broker.listen("+/+/results/#"), random.Random(0)

@@ -15,7 +15,7 @@ from edgeguard.store.parts import records
 from edgeguard.store.parts.database import reading
 from support import belt
 from support.belt import SIZE, blurred, dimmed, picture
-from support.waiting import FULL_SIZE, free_port, wait_for
+from support.waiting import FULL_SIZE, free_port, need, wait_for
 
 DEFECT = {"defect_px": 3}
 
@@ -128,7 +128,7 @@ def test_a_restart_does_not_give_the_first_attempts_late_picture_to_the_second(d
 
 def test_a_full_disk_never_gives_a_pass_without_its_record(device):
     device.state_dir.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "test", device.state_dir]).returncode:
+    if subprocess.run([need("mount"), "-t", "tmpfs", "-o", "size=40m", "test", device.state_dir]).returncode:
         pytest.skip("needs the right to mount")
     try:
         inbox = Inbox(device)

@@ -12,7 +12,7 @@ from importlib.resources import files
 import pytest
 
 from support.revisions import edit, running
-from support.waiting import FULL_SIZE, wait_for
+from support.waiting import FULL_SIZE, need, wait_for
 
 QUICK = {"probation": "1s", "blind_for": "1s"}
 
@@ -260,7 +260,7 @@ def test_no_edit_rollback_or_lost_lock_file_switches_the_picture_check_off(devic
 
 def test_after_a_changeover_on_a_full_disk_a_start_waits_for_a_product(device):
     device.state_dir.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "test", device.state_dir]).returncode:
+    if subprocess.run([need("mount"), "-t", "tmpfs", "-o", "size=8m", "test", device.state_dir]).returncode:
         pytest.skip("needs the right to mount a tmpfs")
     try:
         running(device, products={"a": {}, "b": {}})
