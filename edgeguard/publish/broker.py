@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import threading
 import time
 from collections import deque
@@ -87,8 +86,6 @@ class Broker:
         self._unusable: str | None = None
         self._twins: dict[str, tuple[float, Report]] = {}  # By run id: when it was last heard, and the alarm.
         self._is_woken = self._is_sending = False
-        # Unless more is waiting to be sent, an answer is taken at the next message or tick.
-        self._needs_answers = False
         self.gate = Gate(run.device)
         self.config: MqttConfig | None = None
         self.dropped = 0
@@ -135,10 +132,11 @@ class Broker:
             else:
                 self._thread = _BrokerThread(login, self._root, self._will, self._wake_once)
 
-    def keep(self, message: OutboxMessage, *, stores_first: bool = True) -> None:
-        """At QoS 1, and stored until it is delivered. Without `stores_first`, a quick answer saves that."""
+    def keep(self, message: OutboxMessage) -> None:
+        """At QoS 1, and stored until it is delivered."""
         if self.config is not None:
-            self._outbox.add(message, None if stores_first or not self.is_connected else time.monotonic())
+            self._store.add(records.add_to_outbox(message))
+            self._outbox.add(message)
             self._send_waiting()
 
     def deliver(self, topic: str, payload: str, on_done: Callable[[bool], object]) -> bool:
@@ -188,7 +186,6 @@ class Broker:
         if overflow := self._outbox.overflow(time.monotonic()):
             self._report(overflow)
         self._send_waiting()
-        self._outbox.store_unanswered(time.monotonic())
         while (thread := self._thread) is not None and thread.received:
             topic, payload, retained = thread.received.popleft()
             if topic == "status" and not retained:
@@ -210,7 +207,6 @@ class Broker:
                 break
             time.sleep(0.01)
             self._send_waiting()
-        self._outbox.store_unanswered(math.inf)
         self._ledger.save_place()
         if self._thread is not None and not self._deliveries.undelivered["status"]:
             self._thread.hang_up()
@@ -230,10 +226,6 @@ class Broker:
             if (connection := self._connection) is not None:
                 self._queue_stored_messages()
                 self._publish(connection)
-                self._needs_answers = self._deliveries.is_held_up or self._outbox.has_waiting
-                self._needs_answers |= self._deliveries.undelivered["ledger"] > 0
-                if self._needs_answers and self._answers:
-                    self._wake_once()
         finally:
             self._is_sending = False
 
@@ -290,8 +282,7 @@ class Broker:
     def _on_the_loop(self, on_answer: Callable[[str | None], None]) -> Callable[[str | None], None]:
         def from_thread(denial: str | None) -> None:
             self._answers.append(partial(on_answer, denial))
-            if self._needs_answers or denial is not None:
-                self._wake_once()
+            self._wake_once()
 
         return from_thread
 

@@ -42,10 +42,6 @@ class Deliveries:
         return len(self._in_flight)
 
     @property
-    def is_held_up(self) -> bool:
-        return bool(self._waiting) or self.needs_the_connection_alone
-
-    @property
     def needs_the_connection_alone(self) -> bool:
         """Any other message could make the broker hang up, and this one would be blamed."""
         first = next(iter(self._in_flight.values() or self._waiting), None)

@@ -3,7 +3,6 @@
 This is the working copy, so that delivery goes on with a full disk. `store` mirrors it in the database.
 """
 
-import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 from itertools import count
@@ -17,8 +16,6 @@ from edgeguard.types import Report, alarm
 # Least important first. A dropped event is still in `edgeguard events`, but a dropped detection is nowhere.
 _KINDS = ("info", "warning", "detection", "critical")
 _ALARM_EVERY_S = 600.0
-# A broker that is well answers sooner. Its messages then cost the flash no writes.
-_STORED_AFTER_S = 0.1
 
 
 class Outbox:
@@ -30,37 +27,18 @@ class Outbox:
         # By kind and topic, each with its position.
         self._waiting: dict[tuple[str, str], deque[tuple[int, OutboxMessage]]] = defaultdict(deque)
         self._size_bytes = 0
-        # By id: those that are only in memory, each with the time at which it is to be stored.
-        self._unstored: dict[str, tuple[float, OutboxMessage]] = {}
         self._dropped: Counter[str] = Counter()
         self._alarms = RateLimit(1, _ALARM_EVERY_S)
         self.standing_alarm: Report | None = None  # Until all that was waiting has gone out.
         for message in left_over:
-            self._queue(message)
+            self.add(message)
 
     @property
     def is_empty(self) -> bool:
         return self._size_bytes == 0
 
-    @property
-    def has_waiting(self) -> bool:
-        return any(self._waiting.values())
-
-    def add(self, message: OutboxMessage, sent_s: float | None = None) -> None:
-        """With `sent_s`, it is going out now, and is stored only if no answer comes soon."""
-        if sent_s is None:
-            self.store_unanswered(math.inf)  # The database keeps their order.
-            self._store(records.add_to_outbox(message))
-        else:
-            self.store_unanswered(sent_s)
-            self._unstored[message.id] = sent_s + _STORED_AFTER_S, message
-        self._queue(message)
-
-    def store_unanswered(self, now_s: float) -> None:
-        while self._unstored and (oldest := next(iter(self._unstored.values())))[0] <= now_s:
-            self._store(records.add_to_outbox(self._unstored.pop(oldest[1].id)[1]))
-
-    def _queue(self, message: OutboxMessage) -> None:
+    def add(self, message: OutboxMessage) -> None:
+        """The caller stores it first."""
         self._waiting[message.kind, message.topic].append((next(self._positions), message))
         self._size_bytes += _size_bytes(message)
         while self._size_bytes > self.limit_bytes and (queues := list(filter(None, self._waiting.values()))):
@@ -75,8 +53,7 @@ class Outbox:
 
     def remove(self, message: OutboxMessage) -> None:
         self._size_bytes -= _size_bytes(message)
-        if self._unstored.pop(message.id, None) is None:
-            self._store(records.remove_from_outbox(message.id))
+        self._store(records.remove_from_outbox(message.id))
 
     def overflow(self, now_s: float, *, is_last_chance: bool = False) -> Report | None:
         """An alarm at the first loss, then now and then, and once more when the rest has gone out."""

@@ -43,8 +43,7 @@ class Publisher(Sink):
             return
         payload, topic = result_json(frame), f"results/{frame.camera}"
         if is_kept:
-            message = OutboxMessage(frame.result_id, "detection", topic, payload)
-            self._broker.keep(message, stores_first=frame.image is not None)  # An image may be deleted.
+            self._broker.keep(OutboxMessage(frame.result_id, "detection", topic, payload))
         elif is_sent:
             self._broker.send(topic, payload)
         self._control.broadcast(payload)

@@ -28,27 +28,11 @@ def test_the_outbox_keeps_order_drops_the_least_important_and_says_so():
     waiting = list(iter(lambda: outbox.next_to_send(lambda _topic: True), None))
     assert [message.id for message in waiting] == ["0", "2", "5", "6", "7"]
     outbox.remove(waiting[0])
-    assert [values for sql, values in stored if "DELETE" in sql] == [("1",), ("4",), ("3",), ("0",)]
+    assert [values for _, values in stored] == [("1",), ("4",), ("3",), ("0",)]
     assert outbox.standing_alarm is overflow
     for message in waiting[1:]:
         outbox.remove(message)
     assert outbox.overflow(2) is None and outbox.standing_alarm is None
-
-
-def test_a_detection_is_written_only_if_the_broker_does_not_answer_at_once():
-    stored = []
-    outbox = Outbox(1000, [], lambda statement: stored.append((statement[0].split()[0], statement[1][0])))
-    quick, slow, before_event = (OutboxMessage(name, "detection", "results/top", "{}") for name in "abc")
-    outbox.add(quick, sent_s=0)
-    outbox.add(slow, sent_s=0)
-    outbox.remove(quick)
-    outbox.store_unanswered(0.05)
-    assert stored == []
-    outbox.store_unanswered(0.25)
-    outbox.add(before_event, sent_s=0.25)
-    outbox.add(OutboxMessage("event", "info", "events", "{}"))
-    outbox.remove(slow)
-    assert stored == [("INSERT", "b"), ("INSERT", "c"), ("INSERT", "event"), ("DELETE", "b")]
 
 
 @pytest.mark.timeout(900)
