@@ -8,6 +8,8 @@ import threading
 import warnings
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +25,14 @@ _MAX_PIXELS = 16_384**2
 # A small file can unpack to gigabytes. Only a camera that is set up as large may give more than this.
 _USUAL_MOST_PIXELS = 50_000_000
 _MOST_BYTES_A_PIXEL = 8
-_MAX_TIFF_PAGES = 16
+_MAX_PAGES = 16
 _MAX_COMPLAINT_BYTES = 4096
 _EXIF_ORIENTATION = 274
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _NEW_SUBFILE_TYPE = 254
 _LZW, _JPEG, _DEFLATE = 5, 7, (8, 32_946)
 _NETPBM_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\n]*\n){1,999}(\d{1,9})" * 3 + rb"\s")
+_NEXT_JPEG = re.compile(rb"\xff\xd9\0*(?=\xff\xd8\xff)")
 # Pillow refuses twice its limit. Its default is below the largest picture that a config allows.
 Image.MAX_IMAGE_PIXELS = _MAX_PIXELS // 2
 _stderr_lock = threading.Lock()
@@ -82,12 +85,21 @@ def _decode_any(data: bytes, most_pixels: int) -> Picture:
         return _decode(data)[0]
     with Image.open(io.BytesIO(data)) as described:  # This reads only the header.
         _check_pixels(most_pixels, *described.size)
-        # A JPEG's further pictures are previews.
-        if described.format != "MPO" and getattr(described, "is_animated", False):
+        is_jpeg = data.startswith(b"\xff\xd8")
+        if _has_second_jpeg(data, *described.size) if is_jpeg else getattr(described, "is_animated", False):
             raise UnreadableImageError("it holds more than one picture")
-        if data.startswith(b"\xff\xd8"):
+        if is_jpeg:
             return _decode_jpeg(data, described.getexif().get(_EXIF_ORIENTATION))
     return _decode(data)[0]
+
+
+def _has_second_jpeg(data: bytes, width: int, height: int) -> bool:
+    """As in MPO, or where files were joined. Smaller pictures are previews."""
+    for found in islice(_NEXT_JPEG.finditer(data), _MAX_PAGES):
+        with suppress(OSError), Image.open(io.BytesIO(data[found.end() :])) as further:
+            if further.width * further.height >= width * height:
+                return True
+    return False
 
 
 def _decode_jpeg(data: bytes, orientation: object) -> Picture:
@@ -170,7 +182,7 @@ def _tiff_pages(data: bytes) -> Iterator[TiffImagePlugin.ImageFileDirectory_v2]:
     """Not through `Image.open`, which refuses some pixel formats that OpenCV reads."""
     header, file = data[: 16 if b"+" in data[2:4] else 8], io.BytesIO(data)
     offset = TiffImagePlugin.ImageFileDirectory_v2(header).next
-    for _ in range(_MAX_TIFF_PAGES):
+    for _ in range(_MAX_PAGES):
         page = TiffImagePlugin.ImageFileDirectory_v2(header)
         file.seek(offset)
         page.load(file)

@@ -1,6 +1,7 @@
 """Tells a black, white or frozen picture from a dark, bright or still one. Pure."""
 
 import zlib
+from collections import deque
 
 import cv2
 import numpy as np
@@ -18,6 +19,8 @@ _WHITE_LEVEL, _CLIPPED_LEVEL = 250, 254
 _MOTION_LEVELS = 32
 # A prime, so that the columns do not line up with the picture's.
 _SUM_COLUMNS = 1021
+# More than any driver has buffers, which it may hand out again and again without filling them.
+_REMEMBERED_PICTURES = 128
 
 Levels = NDArray[np.uint8]
 
@@ -27,13 +30,16 @@ class SignalCheck:
         self._limits = limits
         self._stillness = _Stillness()
         self.fingerprint = limits.fingerprint
+        self._earlier: deque[int | None] = deque(maxlen=_REMEMBERED_PICTURES)
         # The picture has been frozen for so long that the camera counts as lost.
         self.is_stuck = False
         self.source_is(recording=False, may_repeat=False)
 
-    def source_is(self, *, recording: bool, may_repeat: bool, is_video: bool = False) -> None:
+    def source_is(
+        self, *, recording: bool, may_repeat: bool, is_video: bool = False, sees_parts: bool = False
+    ) -> None:
         """A watched folder is a live camera's, and so no recording. `is_video` means H.264 or the like."""
-        self._is_recording, self._is_video = recording, is_video
+        self._is_recording, self._is_video, self._sees_parts = recording, is_video, sees_parts
         self._frozen_after_s = None if recording or may_repeat else self._limits.frozen_after_s
 
     def fault(self, whole: Picture, now_s: float, *, predicted: bool = False) -> PictureFault | None:
@@ -52,9 +58,11 @@ class SignalCheck:
             self._stillness.predicted_frame(picture)
         else:
             before, self.fingerprint = self.fingerprint, _fingerprint(picture, sample)
-            self._stillness.key_frame(
-                picture, now_s, repeats=self.fingerprint == before, is_video=self._is_video
-            )
+            repeats = self.fingerprint == before or self.fingerprint in self._earlier
+            # No part may pass on an earlier part's picture, however many have come between.
+            if self._sees_parts and not self._is_video and self.fingerprint != before:
+                self._earlier.append(before)
+            self._stillness.key_frame(picture, now_s, repeats=repeats, is_video=self._is_video)
         self.is_stuck = self._stillness.has_lasted(self._frozen_after_s, now_s)
         # A sensor's noise makes each picture differ. Only an encoder can take that away.
         return "frozen" if self.is_stuck or (self._stillness.repeats and not self._is_video) else None

@@ -222,6 +222,7 @@ class Capture:
             # Without a station, a folder's images are no parts, and someone may well copy one twice.
             may_repeat=is_folder and not self._sight.sees_parts,
             is_video=bool(_VIDEO_CODEC.search(source if source.startswith("gst:") else codec)),
+            sees_parts=self._sight.sees_parts,
         )
 
     def _follow_settings(self, camera: Camera, now_s: float) -> None:

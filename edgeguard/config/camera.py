@@ -169,7 +169,8 @@ class CameraConfig(ViewConfig):
     )
     check_frozen: bool = Field(
         True,
-        description="Never inspect a picture that repeats the one before. If it lasts, the camera is lost.",
+        description="Never inspect a picture that repeats the one before, or at a station one of the last "
+        "128. If it lasts, the camera is lost.",
     )
     frozen_after_s: Seconds = default(
         "5s",

@@ -85,7 +85,7 @@ def load_config(
     stated = _state_dir(layers, context)
     home, moved_to = state_dir or stated, None if state_dir == stated else state_dir
     if release == "in_use":
-        release = release_in_use(home) if home else None
+        release = release_in_use(home, takes_releases="releases" in merge(layers)) if home else None
     if release is not None and home is not None:
         layers = with_release(layers, release, home)
     products = {name: _validate(layers, name, context, moved_to) for name in product_names(layers)}

@@ -59,11 +59,17 @@ class _Allowed(_Settings):
     products: dict[str, _Settings] | None = None
 
 
-def release_in_use(state_dir: Path) -> Release | None:
+def release_in_use(state_dir: Path, *, takes_releases: bool = True) -> Release | None:
     try:
         return RELEASE.validate_json((state_dir / IN_USE_FILE).read_bytes())
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
+    except (FileNotFoundError, NotADirectoryError):
         return None
+    except PermissionError:
+        if not takes_releases:  # Then anyone may check the config, without the state folder.
+            return None
+        raise UserError(
+            f"you may not read {state_dir / IN_USE_FILE}, which names the release in use; use sudo"
+        ) from None
     except (OSError, ValueError):
         raise UserError(f"{state_dir / IN_USE_FILE} is damaged; the service writes it again") from None
 

@@ -7,10 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import cv2
-import numpy as np
 
 from edgeguard.picture_check.files import REFERENCE_NAME, picture_path
-from edgeguard.picture_check.measuring import Picture, thumbnail
+from edgeguard.picture_check.measuring import Picture, reference_picture, thumbnail
 from edgeguard.picture_check.reference import Reference, unpack
 from edgeguard.pixels import RawPicture
 from edgeguard.rate_limit import RateLimit
@@ -75,7 +74,7 @@ def _write_drift(path: Path, reference: Reference, picture: Picture) -> None:
     _write_large(picture_path(path.parent, reference, "faulty"), picture)
     for old in sorted(path.parent.glob("drift-*.jpg"))[: 1 - _KEPT_PAIRS]:
         old.unlink()
-    sound = cv2.imdecode(np.frombuffer(unpack(reference.jpeg), np.uint8), cv2.IMREAD_GRAYSCALE)
+    sound = reference_picture(reference)
     _write(path, _jpeg(grey if sound is None else cv2.hconcat([sound, grey])))
 
 

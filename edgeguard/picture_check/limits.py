@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from statistics import NormalDist
 from typing import NamedTuple
 
-from edgeguard.picture_check.reference import Cause, Figure, Scene
+from edgeguard.picture_check.reference import HALVES, Cause, Figure, Scene
 
 # Fewer pictures than this show too narrow a range, so theirs is widened to what this many would show.
 _ENOUGH_PICTURES = 50
@@ -34,12 +34,18 @@ _ASSUMED_DEVIATIONS = {
     "sharpness": 0.14,
     "sharpness_across": 0.18,
     "sharpness_down": 0.18,
+    **dict.fromkeys(HALVES, 0.25),
     "contrast": 0.2,
     "texture": 0.35,
 }
 _LEARNING_DEVIATIONS = 4.0
 
 
+# The sharp half of a picture keeps the whole picture's sharpness up.
+HALF_CHECKS = tuple(
+    Check(each.replace("sharpness", "blurred"), "blurred", each, -1, 0.35, 0.2, 0.15, margin_deviations=2.5)
+    for each in HALVES
+)
 # Light may swing by 10% either way, and the reference may have been taken at one end of the swing.
 CHECKS = (
     Check("dark", "dark", "brightness", -1, 0.43, 0.28, 0.22),
@@ -48,6 +54,7 @@ CHECKS = (
     Check("blurred", "blurred", "sharpness", -1, 0.24, 0.09, 0.05),
     Check("blurred_across", "blurred", "sharpness_across", -1, 0.35, 0.2, 0.15, margin_deviations=2.5),
     Check("blurred_down", "blurred", "sharpness_down", -1, 0.35, 0.2, 0.15, margin_deviations=2.5),
+    *HALF_CHECKS,
     # Now and then a part has the belt's shade, or is nearly blank.
     Check("low_contrast", "low_contrast", "contrast", -1, 0.25, 0.14, 0.09, margin_deviations=2.5),
     Check("low_texture", "low_contrast", "texture", -1, 0.35, 0.18, 0.12, margin_deviations=2.5),

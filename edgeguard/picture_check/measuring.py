@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeguard.modelspec import Region
-from edgeguard.picture_check.reference import CELLS, GRID, Figure
+from edgeguard.picture_check.reference import CELLS, GRID, HALVES, Figure, Reference, unpack
 from edgeguard.pixels import RawPicture
 
 Picture = NDArray[Any]
@@ -52,6 +52,11 @@ def thumbnail(picture: Picture | RawPicture, region: Region) -> Picture:
     return cv2.cvtColor(small, cv2.COLOR_BGR2GRAY)
 
 
+def reference_picture(reference: Reference) -> Picture | None:
+    """The one thumbnail that a reference stores. None if it is damaged."""
+    return cv2.imdecode(np.frombuffer(unpack(reference.jpeg), np.uint8), cv2.IMREAD_GRAYSCALE)
+
+
 def measure(grey: Picture) -> Measures:
     """Contrast, texture and sharpness are ratios, so that they do not change with the light."""
     counts = cv2.calcHist([grey[::2]], [0], None, [256], [0, 256]).ravel().cumsum()
@@ -61,9 +66,8 @@ def measure(grey: Picture) -> Measures:
     exact = np.left_shift(half, 4, dtype=np.int16)
     coarse = cv2.absdiff(exact, cv2.blur(exact, (5, 5)))
     ninefold = cv2.boxFilter(grey, cv2.CV_16S, (3, 3), normalize=False)
-    fine = cv2.norm(np.multiply(grey, 9, dtype=np.int16), ninefold)
-    fine_detail = fine / 9 / math.sqrt(grey.size) + _LEAST_DETAIL
-    coarse_detail = cv2.norm(coarse) / 16 / math.sqrt(half.size) + _LEAST_DETAIL
+    fine_detail, *fine_halves = _detail(np.multiply(grey, 9, dtype=np.int16) - ninefold, 9)
+    coarse_detail, *coarse_halves = _detail(coarse, 16)
     brightness = cv2.mean(half)[0] + 1
     figures: dict[Figure, float] = {
         "brightness": brightness,
@@ -74,8 +78,23 @@ def measure(grey: Picture) -> Measures:
         "sharpness_across": _sharpness_along(grey, (2, 0), cv2.norm(grey[:, 4:], grey[:, :-4])),
         "sharpness_down": _sharpness_along(grey, (0, 2), cv2.norm(grey[4:], grey[:-4])),
     }
+    # Against its own coarse detail alone, a plain half would look blurred as soon as it had a mark.
+    # Against the whole picture's alone, a blank half would.
+    for name, own_fine, own_coarse in zip(HALVES, fine_halves, coarse_halves, strict=True):
+        figures[name] = own_fine / math.sqrt(own_coarse * min(coarse_detail, 2 * own_coarse))
     clipped = 1 - float(counts[_CLIPPED_LEVEL - 1] / counts[-1])
     return Measures(figures, shadows + 1, clipped, _by_cell(half), _by_cell(coarse) / 16, half)
+
+
+def _detail(differences: Picture, steps_a_level: int) -> list[float]:
+    """The root mean square in grey levels: of the whole, and of its left, right, top and bottom half."""
+    y, x = differences.shape[0] // 2, differences.shape[1] // 2
+    whole, left, top = (
+        cv2.norm(each, cv2.NORM_L2SQR) / each.size
+        for each in (differences, differences[:, :x], differences[:y])
+    )
+    squares = whole, left, 2 * whole - left, top, 2 * whole - top
+    return [math.sqrt(max(0.0, each)) / steps_a_level + _LEAST_DETAIL for each in squares]
 
 
 def _sharpness_along(grey: Picture, orders: tuple[int, int], change: float) -> float:

@@ -10,11 +10,13 @@ from edgeguard.types import PictureReason
 
 Cause = PictureReason
 Figure = Literal[
-    "brightness", "highlights", "contrast", "texture", "sharpness", "sharpness_across", "sharpness_down"
-]
+    "brightness", "highlights", "contrast", "texture", "sharpness", "sharpness_across", "sharpness_down",
+    "sharpness_left", "sharpness_right", "sharpness_top", "sharpness_bottom",
+]  # fmt: skip
 FIGURES: tuple[Figure, ...] = get_args(Figure)
 # References in version 2 of the lock file have only these.
 _FIRST_FIGURES = FIGURES[:5]
+HALVES = FIGURES[7:]
 
 # The key in a camera's table in the lock file.
 LOCK_KEY = "picture"
@@ -137,6 +139,10 @@ class Reference:
     @property
     def pictures(self) -> int:
         return sum(look.pictures for look in self.looks)
+
+    @property
+    def is_version_2(self) -> bool:
+        return self.presence is None and set(self.looks[0].figures) == set(_FIRST_FIGURES)
 
 
 def pack(data: bytes) -> str:

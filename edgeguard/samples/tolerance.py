@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from edgeguard.modelspec import Region
 from edgeguard.picture_check import spoiling
-from edgeguard.picture_check.limits import CHECKS
+from edgeguard.picture_check.limits import CHECKS, HALF_CHECKS
 from edgeguard.picture_check.measuring import Picture, measure, thumbnail
 from edgeguard.samples.messages import Tolerance
 
 # The figures' change is measured on this many pictures.
 _MEASURED_PICTURES = 5
+_BLUR_STEPS = (0.0003, 0.0006, 0.0008, 0.001, 0.0013, 0.0016, 0.002, 0.003)
 _MOTION_STEPS = (0.002, 0.003, 0.004, 0.006, 0.008)
 _FIGURE_OF = {check.name: check.figure for check in CHECKS}
 
@@ -24,7 +25,7 @@ class _Fault(NamedTuple):
 
 
 _FAULTS = (
-    _Fault(spoiling.blur, (0.0003, 0.0006, 0.0008, 0.001, 0.0013, 0.0016, 0.002, 0.003), ("blurred",)),
+    _Fault(spoiling.blur, _BLUR_STEPS, ("blurred", *(each.name for each in HALF_CHECKS))),
     _Fault(spoiling.motion_blur, _MOTION_STEPS, ("blurred_across",)),
     _Fault(partial(spoiling.motion_blur, is_down=True), _MOTION_STEPS, ("blurred_down",)),
     _Fault(spoiling.light, (0.9, 0.82, 0.75, 0.69, 0.63, 0.57), ("dark", "dim_highlights")),

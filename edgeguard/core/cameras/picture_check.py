@@ -19,7 +19,7 @@ from edgeguard.ipc.picture_check_messages import (
     WasPart,
 )
 from edgeguard.picture_check.files import REFERENCE_NAME
-from edgeguard.picture_check.reference import LIVE_PICTURES, Cause, pack
+from edgeguard.picture_check.reference import HALVES, LIVE_PICTURES, Cause, pack
 from edgeguard.rate_limit import RateLimit
 from edgeguard.text.sentences import Sentence, say
 from edgeguard.types import Report
@@ -30,7 +30,7 @@ _EVENTS_A_MINUTE = 12
 _FRAMES_TO_BE_SURE = 20
 _REMEMBERED_FRAMES = 1024
 _FIGURES_OF = {
-    "blurred": ("sharpness", "sharpness_across", "sharpness_down", "texture"),
+    "blurred": ("sharpness", "sharpness_across", "sharpness_down", *HALVES, "texture"),
     "dark": ("brightness",),
     "overexposed": ("brightness",),
     "low_contrast": ("contrast", "texture"),

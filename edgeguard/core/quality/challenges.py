@@ -107,13 +107,24 @@ class Challenges:
     def catch_up(self, records: Sequence[Part]) -> None:
         """With each one's latest in the database, which is news only if the stored state was lost."""
         for record in records:
-            if record.challenge not in self._state.challenges or not record.as_expected:
+            is_known = record.challenge in self._state.challenges
+            if not is_known or (not record.as_expected and record.challenge in self.configs):
                 self.take(record)
 
     def failed(self) -> list[str]:
         product = self._equipment.run.product or ""
-        states = ((name, self.state_of(name)) for name in self.configs)
+        states = self._state.challenges.items()
         return [name for name, each in states if each.has_failed or product in each.failed_products]
+
+    def follow_config(self) -> None:
+        """An edit mends no station. If a failed challenge is renamed or removed, the rest take its place."""
+        states = self._state.challenges
+        for gone in [each for name, each in states.items() if name not in self.configs and self.configs]:
+            for name in self.configs if gone.has_failed or gone.failed_products else ():
+                heir = states.setdefault(name, ChallengeState())
+                heir.has_failed |= gone.has_failed
+                heir.failed_products = sorted({*heir.failed_products, *gone.failed_products})
+            gone.has_failed, gone.failed_products = False, []
 
     def due(self) -> list[str]:
         return [

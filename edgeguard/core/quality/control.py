@@ -234,6 +234,7 @@ class Quality:
     def _update(self) -> None:
         state, stop_on = self.state, self._equipment.revision.config.quality.stop_on
         causes: dict[QualityAlarm, object] = dict.fromkeys(self.rejects.standing, True)
+        self.challenges.follow_config()
         if due := self.challenges.due():
             causes["challenge_due"] = due
         if failed := self.challenges.failed():

@@ -57,6 +57,9 @@ STORED_AS_200 = {
     "16-bit TIFF with zero alpha": cv2.imencode(".tif", np.full((18, 32, 4), [51400] * 3 + [0], "u2"))[1],
     "16-bit TIFF where zero is white": saved(flat("I;16", 55 * 257), "TIFF", tiffinfo={262: 0}),
     "TIFF with a preview": with_preview(),
+    "JPEG with a preview": saved(
+        flat("L", 200), "MPO", save_all=True, append_images=[Image.new("L", (4, 3))]
+    ),
     "PNG with zero alpha": saved(flat("RGBA", (200, 200, 200, 0)), "PNG"),
     "grey PNG with zero alpha": saved(flat("LA", (200, 0)), "PNG"),
     "WebP with zero alpha": saved(flat("RGBA", (200, 200, 200, 0)), "WEBP", lossless=True, exact=True),
@@ -88,10 +91,11 @@ def test_a_picture_comes_upright_and_as_bgr(read, kind, mode):
     assert picture.shape == (32, 18, 3) and picture[0, 0].argmax() == 2
 
 
-@pytest.mark.parametrize("kind", ["TIFF", "PNG", "WEBP", "PPM"])
+@pytest.mark.parametrize("kind", ["TIFF", "PNG", "WEBP", "MPO", "PPM", "JPEG"])
 def test_a_file_of_several_pictures_is_refused(read, kind):
     more = {"save_all": True, "append_images": [flat("RGB", "red"), flat("RGB", "blue")]}
-    data = netpbm(5, 255, 9) * 2 if kind == "PPM" else saved(flat("RGB", "grey"), kind, **more)
+    joined = {"PPM": netpbm(5, 255, 9) * 2, "JPEG": saved(flat("RGB", "grey"), "JPEG") * 2}
+    data = joined.get(kind) or saved(flat("RGB", "grey"), kind, **more)
     with pytest.raises(UnreadableImageError, match="more than one picture"):
         read(data)
 

@@ -16,9 +16,9 @@ from support.rtsp import H264, ffmpeg
 LIMITS = PictureLimits(check_black=True, black_level=None, frozen_after_s=5)
 
 
-def faults(pictures, fps=10, recording=False, may_repeat=False, is_video=False):
+def faults(pictures, fps=10, recording=False, may_repeat=False, **source):
     check = SignalCheck(LIMITS)
-    check.source_is(recording=recording, may_repeat=may_repeat, is_video=is_video)
+    check.source_is(recording=recording, may_repeat=may_repeat, **source)
     return [check.fault(picture, number / fps) for number, picture in enumerate(pictures)]
 
 
@@ -61,6 +61,12 @@ def test_only_the_alarm_waits(reason, every_s, frames_before_alarm):
 
 def test_a_repeated_picture_is_frozen_from_the_first_repeat_and_back_at_once():
     assert faults([flat(90)] * 60 + [flat(91)]) == [None] + ["frozen"] * 59 + [None]
+
+
+@pytest.mark.parametrize("buffers", [2, 4, 128])
+def test_a_station_refuses_a_ring_of_old_pictures_until_a_new_one_comes(buffers):
+    *ring, new = noisy(90, buffers + 1)
+    assert faults([*ring * 3, new], sees_parts=True) == [None] * buffers + ["frozen"] * 2 * buffers + [None]
 
 
 def test_an_encoder_takes_the_noise_away_so_a_video_is_frozen_after_five_seconds():

@@ -228,3 +228,11 @@ def test_events_name_the_first_frame_in_doubt_keep_pictures_and_do_not_flood(tmp
         play(20)
         play(3, Optics(light=0.3))
     assert len(reports) == 12 and reports[1].kind == "picture_restored"
+
+
+@pytest.mark.parametrize("half", [np.s_[:, :320], np.s_[:, 320:], np.s_[:180], np.s_[180:]], ids=str)
+def test_blur_in_one_half_of_the_picture_is_refused(half):
+    pictures = [each.copy() for each in wafers(5)]
+    for each in pictures:
+        each[half] = spoiling.blur(each, 0.003)[half]
+    assert causes(ReferenceCheck(wafer_reference()), pictures) == ["blurred"] * 5

@@ -1,5 +1,7 @@
 """A camera with no lock file takes its own reference, and then knows a whole part from the belt."""
 
+from dataclasses import replace
+
 import cv2
 import pytest
 
@@ -49,6 +51,14 @@ def reference(tmp_path_factory):
 )
 def test_what_a_picture_lacks_is_named(tmp_path, reference, image, fault):
     assert watching(tmp_path, reference)[0].check(image, 0).fault == fault
+
+
+def test_a_reference_from_version_2_of_the_lock_file_knows_a_part_from_the_belt_too(tmp_path, reference):
+    looks = [replace(each, figures=dict(list(each.figures.items())[:5])) for each in reference.looks]
+    watch, _ = watching(tmp_path, replace(reference, looks=tuple(looks), presence=None))
+    assert {watch.check(picture(seed), seed).fault for seed in range(100, 120)} == {None}
+    for image in (picture(120, has_part=False), picture(121, out_of_view=0.5)):
+        assert watch.check(image, 120).fault == "no_part"
 
 
 def test_an_empty_trigger_spoils_one_part_and_raises_nothing(tmp_path, reference):

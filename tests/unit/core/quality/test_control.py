@@ -188,6 +188,22 @@ def test_a_failed_challenge_outlasts_a_restart_and_needs_a_success_and_a_reset(k
     assert again.alarms == []
 
 
+def test_an_edit_does_not_end_a_failed_challenge():
+    first = Bench()
+    first.part(CLEAR, "MASTER-1")
+    removed = Bench(first.documents, challenges={})
+    renamed = Bench(first.documents, challenges={"chip": CRACK})
+    for bench, name in ((removed, "crack"), (renamed, "chip")):
+        with pytest.raises(UserError, match=f"must succeed first: {name}$"):
+            bench.quality.reset("ann", relearn=False)
+        assert bench.part() == 3
+    assert renamed.part(SCRATCH, "MASTER-1") == 4
+    renamed.quality.reset("ann", relearn=False)
+    again = Bench(renamed.documents, challenges={"chip": CRACK})
+    again.quality.records_read(FromRecords(challenges=[first.record]))
+    assert (renamed.part(), again.part()) == (1, 1)
+
+
 def test_a_success_with_another_product_does_not_excuse_the_one_that_failed():
     bench = Bench()
     bench.part(CLEAR, "MASTER-1")
