@@ -34,7 +34,8 @@ are in the keys' names. Every `reason` and `cause` is a code from a list below, 
 in words. Later versions may add keys. [Operating](operating.md) explains what happens while the
 broker is away, and who may send commands.
 
-**Only `clear` means a good part. No result means reject.**"""
+**No result means reject.** With `[station]`, only a part's `pass` means a good part.
+Without it, only a frame's `clear` does."""
 
 
 def _members(kind: Any) -> list[str]:

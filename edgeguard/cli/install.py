@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from edgeguard.cli.arguments import installed_config
 from edgeguard.cli.text import say
 from edgeguard.deploy.installing import KEPT, Installation, removal_steps
 from edgeguard.deploy.obstacles import machine_obstacles
@@ -14,7 +15,11 @@ from edgeguard.errors import UserError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "config", type=Path, nargs="?", metavar="CONFIG", help="the TOML config file; --undo needs none"
+        "config",
+        type=Path,
+        nargs="?",
+        metavar="CONFIG",
+        help="the TOML config file; default: the installed service's",
     )
     parser.add_argument("--dry-run", action="store_true", help="show the steps and the unit; change nothing")
     parser.add_argument("--undo", action="store_true", help="remove the service, and keep its data")
@@ -22,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    args.config = args.config or installed_config()
     if args.config is None and not args.undo:
         raise UserError("name the config that the service is to run: edgeguard install CONFIG")
     if not args.dry_run:

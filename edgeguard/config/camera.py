@@ -24,6 +24,8 @@ from edgeguard.config.station import TriggerWindow
 from edgeguard.config.view import ViewConfig
 
 GIGE_SOURCE = "plugin:edgeguard.capture.sources.gige:GigeCamera"
+# The capture process does not use these keys, so a change to them needs no reopening.
+JUDGED_LATER = {"rules", "ignore", "samples", "trigger_window", "check_same_part", "check_presence"}
 _STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "srt", "udp", "tcp")
 _SECRET_OPTION = re.compile(r"(?i)password|passphrase|passwd|secret|token|api_?key|headers|cookies")
 

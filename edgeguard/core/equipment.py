@@ -14,6 +14,7 @@ from edgeguard.core.frames.frame import RunIdentity
 from edgeguard.core.frames.ledger import Ledger
 from edgeguard.core.pipeline import Pipeline
 from edgeguard.core.plan import Plan, make_rings, plans_for
+from edgeguard.core.playbook.rules.hold import hold_ended
 from edgeguard.core.playbooks import Playbooks
 from edgeguard.core.workers.pool import WorkerPool
 from edgeguard.core.workers.worker import Worker
@@ -52,11 +53,17 @@ class Equipment:
         # Why a changeover cannot end.
         self.product_trouble: str | None = None
 
+    @property
+    def holds(self) -> dict[str, float]:
+        """By model, until when an operator holds it."""
+        return {
+            each.plan.models[held[0]].name: held[1] for each in self.pipelines if (held := each.playbook.held)
+        }
+
     def pipeline_of(self, camera: str) -> Pipeline:
         return next(each for each in self.pipelines if camera in each.plan.ladder.cameras)
 
     def start(self, holds: Mapping[str, float]) -> None:
-        """`holds` gives, by model, until when an operator holds it."""
         self._run(self.revision, self.plan(self.revision), {}, holds)
 
     def plan(self, revision: Revision) -> list[Plan]:
@@ -82,11 +89,20 @@ class Equipment:
     def switch(self, revision: Revision, plans: list[Plan], warm: Mapping[Plan, Worker]) -> None:
         """From now on frames are stamped with this revision. A plan with no warm worker loads its own."""
         product = revision.config.device.product
-        if product != self.run.product:
+        before, is_same_product = self.holds, product == self.run.product
+        if not is_same_product:
             self.cameras.product_since_s = self.effects.now_s
         self.run = replace(self.run, product=product, config_revision=revision.contents.id)
         self.enforcer = Enforcer(revision.lock)
-        self._run(revision, plans, warm, {})
+        # A hold goes on wherever its model does.
+        firsts = {
+            plan.models[warm[plan].rung if plan in warm else self.first_rung(plan)].name for plan in plans
+        }
+        self._run(
+            revision, plans, warm, {name: before[name] for name in firsts & set(before) if is_same_product}
+        )
+        for name in sorted(before.keys() - self.holds.keys()):
+            self.effects.report(hold_ended(say("playbook.hold_changed", model=name)))
         self.effects.changed()
 
     def tick(self, now_s: float) -> None:
@@ -168,7 +184,11 @@ class Equipment:
                 held = [
                     (rung, holds[model.name]) for rung, model in enumerate(plan.models) if model.name in holds
                 ]
-                rung, held_until_s = held[0] if held else (rungs[plan], None)
+                rung, held_until_s = (
+                    held[0]
+                    if held and (plan not in warm or held[0][0] == rungs[plan])
+                    else (rungs[plan], None)
+                )
                 pipeline.start(rung, warm.get(plan), held_until_s)
         self.journal.configure(revision.config)
         self.cameras.follow({name: self._route(name) for name in revision.config.cameras})

@@ -73,12 +73,7 @@ class OperatorState:
         if pause != self._saved_pause:
             self._saved_pause = pause
             effects.save(_PAUSE, pause.model_dump())
-        holds = {
-            each.plan.models[held[0]].name: held[1]
-            for each in equipment.pipelines
-            if (held := each.playbook.held)
-        }
-        if holds != self.holds:
+        if (holds := equipment.holds) != self.holds:
             self.holds = holds
             models = {
                 name: _Hold(until_unix_s=until_s + effects.unix_offset_s, left_s=until_s - effects.now_s)

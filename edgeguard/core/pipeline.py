@@ -70,17 +70,22 @@ class Pipeline:
 
     def adopt(self, plan: Plan, playbook: Playbook, enforcer: Enforcer) -> None:
         """Goes on under a new revision that needs the same workers."""
+        keeps_hold = plan.revision.file.product == self.plan.revision.file.product
         if _samples_of(plan) != _samples_of(self.plan):
             self.awaits_escape_rates, self.without_bad_samples, self.escape_rates = True, (), {}
         self.plan, self._enforcer, self._latencies_ms = plan, enforcer, []
         self.workers.adopt(plan)
         if playbook is not self.playbook:
-            rung, self.playbook = self.active.rung if self.active else self.playbook.rung, playbook
+            rung, held = self.active.rung if self.active else self.playbook.rung, self.playbook.held
+            held_until_s, self.playbook = (
+                held[1] if keeps_hold and held and held[0] == rung else None,
+                playbook,
+            )
             self.workers.cancel_handover()
             if self.active is None:
-                self.start(rung)
+                self.start(rung, held_until_s=held_until_s)
             else:
-                playbook.start(rung)
+                playbook.start(rung, held_until_s)
                 self.carry_out(playbook.took_over(self._effects.now_s, {}))
         if self.active is not None:
             self.carry_out(enforcer.model_loaded(self.active.name, self.active.info))

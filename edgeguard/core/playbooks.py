@@ -22,7 +22,7 @@ class Playbooks:
         try:
             self.document = json.loads(documents.get(_DOCUMENT, "null"))
         except ValueError as error:
-            self._set_aside(error)
+            self._set_aside(error, documents[_DOCUMENT])
 
     def new(self, plan: Plan) -> Playbook:
         def make() -> Playbook:
@@ -38,7 +38,7 @@ class Playbooks:
         try:
             return make()
         except ValueError as error:
-            self._set_aside(error)
+            self._set_aside(error, self.document)
             return make()
 
     def following(self, playbook: Playbook, old: Plan, new: Plan) -> Playbook:
@@ -56,8 +56,8 @@ class Playbooks:
         self.remember(playbooks)
         self._effects.save(_DOCUMENT, self.document)
 
-    def _set_aside(self, error: ValueError) -> None:
-        self._effects.save(f"{_DOCUMENT}.damaged", self.document)
+    def _set_aside(self, error: ValueError, stored: object) -> None:
+        self._effects.save(f"{_DOCUMENT}.damaged", stored)
         self._effects.report(alarm("state_damaged", say("revisions.baselines_damaged", cause=str(error))))
         self.document = None
 

@@ -12,6 +12,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from edgeguard.config.camera import JUDGED_LATER
 from edgeguard.config.layers import parse_toml, read_layers, read_text, value_at
 from edgeguard.config.loading import ConfigFile, load_config
 from edgeguard.config.release import Release
@@ -83,8 +84,13 @@ class Contents:
         )
 
     def camera_tables(self, name: str) -> list[object]:
-        """A camera as each layer writes it, which can be compared without its secrets."""
-        return [value_at(parse_toml(Path(), text), ("cameras", name)) for text in self.layers]
+        """How each layer has a camera opened, which can be compared without its secrets."""
+        tables = (value_at(parse_toml(Path(), text), ("cameras", name)) or {} for text in self.layers)
+        return [
+            {key: each[key] for key in each.keys() - JUDGED_LATER}
+            for each in tables
+            if isinstance(each, dict)
+        ]
 
     def _lines(self) -> list[str]:
         weights = [

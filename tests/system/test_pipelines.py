@@ -146,6 +146,10 @@ def test_a_hold_outlasts_a_restart_and_an_alarm_stands_as_long_as_its_cause(devi
         ("memory_above_alert", "critical")
     ]
     assert {each["model"] for each in list(device.results)} <= {"light", None}
+    revision = status["config_revision"]
+    device.configure(**device.tables | {"playbook": {"memory": {"alert_above": "141MB"}}})
+    assert device.cli("apply").returncode == 0
+    assert wait_for(lambda: (now := device.status())["config_revision"] != revision and now)["held"]
     device.command("release_model")
     device.wait_status(model="heavy", alarms=[], held_until_ts=None)
 

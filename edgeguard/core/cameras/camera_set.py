@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from edgeguard.config.camera import CameraConfig
+from edgeguard.config.camera import JUDGED_LATER, CameraConfig
 from edgeguard.core.cameras.camera import Camera
 from edgeguard.core.cameras.journal import Journal
 from edgeguard.core.effects import Effects
@@ -15,15 +15,6 @@ from edgeguard.core.pipeline import Pipeline
 from edgeguard.ipc.picture_check_messages import CheckPictures, ReferenceTaken
 from edgeguard.ipc.ring import Ring
 
-# The capture process does not use these keys, so a change to them needs no reopening.
-_JUDGED_LATER = {
-    "rules",
-    "ignore",
-    "samples",
-    "trigger_window_s",
-    "check_same_part",
-    "check_presence",
-}
 _DRAIN_MARGIN_S = 30.0
 _LOOK_AGAIN_S = 0.01
 
@@ -51,7 +42,7 @@ def captures_alike(one: CameraConfig | None, other: CameraConfig) -> bool:
     # The request also shows whether `bit_depth` is stated, which its value alone does not.
     is_same_request = one is not None and one.request("") == other.request("")
     return is_same_request and all(
-        getattr(one, key) == value for key, value in other if key not in _JUDGED_LATER
+        getattr(one, key) == value for key, value in other if key.removesuffix("_s") not in JUDGED_LATER
     )
 
 

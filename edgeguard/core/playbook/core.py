@@ -59,7 +59,7 @@ class Playbook:
         self._recovery = RecoveryRule(config.latency, orders, self._latency, self._overload)
         self._bars = Bars(orders)
         self._postponed = Postponed(orders, config.latency.recover_after_s)
-        self._hold = Hold(orders, self._recovery)
+        self._hold = Hold(orders, self._recovery, self._bars)
         self._recent = RecentWindow()
         self._outcome: Outcome | None = None
         self._loading_since_s: float | None = None
@@ -106,7 +106,7 @@ class Playbook:
 
     def start(self, rung: int = 0, held_until_s: float | None = None) -> list[Decision]:
         """`held_until_s` continues a hold from an earlier run."""
-        if held_until_s is not None and not self.is_barred(rung):
+        if held_until_s is not None:
             self._hold.begin(rung, held_until_s)
         self._orders.rung = rung
         return self._orders.place(Replace(rung, "start"))

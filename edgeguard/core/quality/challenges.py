@@ -32,6 +32,8 @@ class Challenges:
     def __init__(self, equipment: Equipment, state: QualityState) -> None:
         self._equipment, self._effects, self._state = equipment, equipment.effects, state
         self._armed: _Armed | None = None
+        # The successes in this run, on a clock that nobody can set.
+        self._succeeded_s: dict[str, float] = {}
 
     @property
     def configs(self) -> Mapping[str, ChallengeConfig]:
@@ -100,6 +102,10 @@ class Challenges:
                     record.config_revision,
                 )
                 own.has_changed_over = record.product != self._equipment.run.product
+                config = None if own.has_changed_over else self.configs.get(record.challenge)
+                own.master = _master(config) if config else None
+                age_s = max(0.0, self._effects.unix_s - own.unix_s)
+                self._succeeded_s[record.challenge] = self._effects.now_s - age_s
             else:
                 own.failed_products.append(product)
         return True
@@ -130,11 +136,12 @@ class Challenges:
         return [
             name
             for name, config in self.configs.items()
-            if any(self._has_come(each, self.state_of(name)) for each in config.due)
+            if any(self._has_come(each, name) for each in config.due)
         ]
 
-    def _has_come(self, occasion: str | float, last: ChallengeState) -> bool:
-        if last.unix_s is None:
+    def _has_come(self, occasion: str | float, name: str) -> bool:
+        last = self.state_of(name)
+        if last.unix_s is None or last.master != _master(self.configs[name]):
             return True
         if occasion == "changeover":
             return last.has_changed_over
@@ -145,7 +152,12 @@ class Challenges:
             return True
         if isinstance(occasion, str):
             return last.unix_s < shift_at(unix_s, station.shifts if station else {}).from_unix_s
-        return unix_s - last.unix_s >= occasion
+        now_s = self._effects.now_s
+        return max(unix_s - last.unix_s, now_s - self._succeeded_s.get(name, now_s)) >= occasion
+
+
+def _master(config: ChallengeConfig) -> str:
+    return f"{config.number}/{config.part_id}/{config.expect}"
 
 
 def as_challenge(part: JudgedPart, challenge: Challenge) -> JudgedPart:
@@ -156,13 +168,9 @@ def as_challenge(part: JudgedPart, challenge: Challenge) -> JudgedPart:
         return replace(
             part, verdict="not_inspected", reason="challenge", as_expected=challenge.expect == "pass"
         )
-    if part.verdict != "fail":
+    # The camera that should have found the defect may be one that gave no answer.
+    if part.verdict != "fail" or any(isinstance(view.outcome, str) for view in part.views.values()):
         return part
     labels = {label for each in part.defects for label in each.verdict.labels}
-    if challenge.expect == "pass":
-        return replace(part, as_expected=False)
-    if challenge.expect == "fail" or challenge.expect in labels:
-        return replace(part, as_expected=True)
-    # The camera that should have found the label may be the one that gave no answer.
-    is_whole = not any(isinstance(view.outcome, str) for view in part.views.values())
-    return replace(part, as_expected=False if is_whole else None)
+    is_found = challenge.expect == "fail" or (challenge.expect != "pass" and challenge.expect in labels)
+    return replace(part, as_expected=is_found)

@@ -19,12 +19,13 @@ from edgeguard.messages.line import ChallengeStatus, QualityStatus, iso_utc
 from edgeguard.messages.parts import Part
 from edgeguard.rate_limit import RateLimit
 from edgeguard.text.sentences import because, say
-from edgeguard.types import QualityAlarm, Report, alarm
+from edgeguard.types import PartReason, QualityAlarm, Report, alarm
 
 ALARMS: tuple[QualityAlarm, ...] = get_args(QualityAlarm)
 _SAVE_RATES_EVERY_S = 60.0
 _EVENTS_AN_HOUR = 30
 _MOST_UNCOUNTED = 10_000
+_VERDICTS = ("pass", "fail", "not_inspected")
 
 
 class FromRecords(NamedTuple):
@@ -51,7 +52,7 @@ class Quality:
         self.rejects = Rejects(equipment, revisions, pictures, documents)
         self._plc = QualityWishes()
         # The shift's counts in the database, and by id the verdicts that are on their way there.
-        self._shift, self._uncounted = (0, 0, 0), dict[str, str]()
+        self._shift, self._uncounted = [0, 0, 0], dict[str, str]()
         self._uncounted_verdicts: Counter[str] = Counter()
         self._limits = {reason: RateLimit(_EVENTS_AN_HOUR, 3600) for reason in (*ALARMS, "unknown_challenge")}
         # What each standing alarm was about when it was raised.
@@ -67,8 +68,7 @@ class Quality:
     def registers(self) -> list[int]:
         """27 to 33."""
         bits = [*(each in self._subjects for each in ALARMS), self.state.has_parts_in_doubt]
-        new = self._uncounted_verdicts
-        counts = zip(self._shift, (new["pass"], new["fail"], new["not_inspected"]), strict=True)
+        counts = zip(self._shift, (self._uncounted_verdicts[each] for each in _VERDICTS), strict=True)
         words = (word for each in counts for word in divmod(sum(each) % 2**32, 2**16))
         return [sum(bit << place for place, bit in enumerate(bits)), *words]
 
@@ -117,6 +117,13 @@ class Quality:
         """A master part is still judged, since only that can end some of the alarms."""
         return self.stop is not None and self.challenges.of_next_part(part_id, self._plc.challenge) is None
 
+    def refusal_of_repeat(self, repeated_id: str | None) -> PartReason | None:
+        """After a master's id that is no id, nobody knows whether this is that master again."""
+        challenges = self.challenges
+        may_be_master = repeated_id and challenges.of_next_part(repeated_id, 0)
+        is_named = challenges.of_next_part(None, self._plc.challenge)
+        return "unknown_challenge" if may_be_master and not is_named else None
+
     def tag(self, part_id: str | None) -> PartTag:
         """A part begins."""
         challenge = self.challenges.of_next_part(part_id, self._plc.challenge)
@@ -147,7 +154,9 @@ class Quality:
         self._uncounted[record.id] = record.verdict
         self._uncounted_verdicts[record.verdict] += 1
         if len(self._uncounted) > _MOST_UNCOUNTED:
-            self._counted(next(iter(self._uncounted)))
+            oldest, verdict = next(iter(self._uncounted.items()))
+            self._counted(oldest)
+            self._shift[_VERDICTS.index(verdict)] += 1
         before = self.rejects.standing
         self.rejects.add(record)
         if self.rejects.standing != before:
@@ -159,7 +168,7 @@ class Quality:
             self.challenge_judged(record)
 
     def records_read(self, news: FromRecords) -> None:
-        self._shift = news.shift or self._shift
+        self._shift = list(news.shift or self._shift)
         for record_id in news.counted:
             self._counted(record_id)
         if news.doubted is not None:
@@ -206,11 +215,10 @@ class Quality:
         return say("quality.armed", name=name, for_s=ARMED_FOR_S)
 
     def reset(self, who: str, *, relearn: bool) -> str:
-        """Raises UserError if the line stays stopped, or a challenge stays failed."""
-        report = self._reset(who, relearn=relearn)
-        if "challenge_failed" in self._subjects or self.stop is not None:
+        """Raises UserError, and changes nothing, if the line would stay stopped or a challenge failed."""
+        if self.challenges.failed() or ("challenge_due" in self.state.stops and self.challenges.due()):
             raise UserError(say("quality.needs_challenge", names=", ".join(self._unproven())))
-        return report.message
+        return self._reset(who, relearn=relearn).message
 
     def _reset(self, who: str, *, relearn: bool) -> Report:
         before, had_doubt = list(self._subjects), self.state.has_parts_in_doubt

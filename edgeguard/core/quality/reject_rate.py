@@ -34,6 +34,9 @@ class RateState(BaseModel):
 
     parts: list[float] = Field(default=[0.0] * _BANDS, min_length=_BANDS, max_length=_BANDS)
     rejects: list[float] = Field(default=[0.0] * _BANDS, min_length=_BANDS, max_length=_BANDS)
+    # Those that wait to be learned, or a line with short runs would never learn.
+    new_parts: list[int] = Field(default=[0] * _BANDS, min_length=_BANDS, max_length=_BANDS)
+    new_rejects: list[int] = Field(default=[0] * _BANDS, min_length=_BANDS, max_length=_BANDS)
     up: float = 0.0
     down: float = 0.0
     has_risen: bool = False
@@ -82,14 +85,16 @@ class RejectRate:
         self._parts, self._rejects = list(state.parts), list(state.rejects)
         self.up, self.down = Cusum(state.up, state.has_risen), Cusum(state.down, state.has_fallen)
         self._distance = _BAND_ENDS[-1]
-        self._drop_new_parts()
+        self._new_parts, self._new_rejects = list(state.new_parts), list(state.new_rejects)
+        self._waiting = sum(state.new_parts)
         self._plan_tests()
 
     @property
     def state(self) -> RateState:
         up, down = self.up, self.down
         sums = {"up": up.total, "down": down.total, "has_risen": up.is_on, "has_fallen": down.is_on}
-        return RateState.model_validate({"parts": self._parts, "rejects": self._rejects, **sums})
+        new = {"new_parts": self._new_parts, "new_rejects": self._new_rejects}
+        return RateState.model_validate({"parts": self._parts, "rejects": self._rejects, **new, **sums})
 
     @property
     def learned(self) -> Stretch:
@@ -112,7 +117,7 @@ class RejectRate:
         up.add(self._up_steps[band][is_reject], self._limit, is_reject)
         down.add(self._down_steps[band][is_reject], self._limit, is_reject)
         if up.is_on or down.is_on:
-            self._drop_new_parts()
+            self.drop_new_parts()
             return
         self._new_parts[band] += 1
         self._new_rejects[band] += is_reject
@@ -124,16 +129,16 @@ class RejectRate:
     def begin_again(self) -> None:
         """The latest parts say nothing of those to come. What was learned before them stays."""
         self.up, self.down = Cusum(), Cusum()
-        self._drop_new_parts()
+        self.drop_new_parts()
 
-    def _drop_new_parts(self) -> None:
+    def drop_new_parts(self) -> None:
         self._new_parts, self._new_rejects, self._waiting = [0] * _BANDS, [0] * _BANDS, 0
 
     def _learn(self) -> None:
         kept = min(1.0, _REMEMBERED_REJECTS / max(1.0, sum(self._rejects)))
         self._parts = [kept * old + new for old, new in zip(self._parts, self._new_parts, strict=True)]
         self._rejects = [kept * old + new for old, new in zip(self._rejects, self._new_rejects, strict=True)]
-        self._drop_new_parts()
+        self.drop_new_parts()
         self._plan_tests()
 
     def _plan_tests(self) -> None:

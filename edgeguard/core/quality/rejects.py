@@ -27,7 +27,7 @@ class Rejects:
         self.was_stored = bool(state.products)
         self.in_a_row = state.rejects_in_a_row
         self._watch: RevisionWatch | None = None
-        self._revision = equipment.run.config_revision
+        self._revision, self._product = equipment.run.config_revision, equipment.run.product
         # The parts since a revision came that may judge differently. None if there was none in this run.
         self._since_revision: int | None = None
         self._is_saved = True
@@ -73,6 +73,8 @@ class Rejects:
             self._since_revision += 1
         if watch is not None and record.config_revision == self._revision:
             watch.add(is_reject, has_risen=rate.up.is_on)
+            if watch.has_jumped:
+                rate.drop_new_parts()
 
     def follow_revision(self) -> None:
         """Call at each tick, and at each switch."""
@@ -80,10 +82,13 @@ class Rejects:
         if run.config_revision != self._revision and self._revisions.has_undone(self._revision):
             self.rate.begin_again()
             self._since_revision = None
-        self._revision = run.config_revision
-        if self._watch is not None and self._watch.probation is not probation:
-            self._watch.end()
-            self._watch = None
+        is_same_run = (run.config_revision, run.product) == (self._revision, self._product)
+        self._revision, self._product = run.config_revision, run.product
+        if (watch := self._watch) is not None and watch.probation is not probation:
+            watch.end()
+            # While too few parts are known for the usual test, only this one can keep the alarm up.
+            is_needed = watch.has_jumped and not self.rate.finds_a_rise
+            self._watch = watch if is_needed and is_same_run and probation is None else None
         if self._watch is None and probation is not None and probation.awaits_parts:
             self._watch = RevisionWatch(
                 self._equipment, self._revisions, self._pictures, probation, self.rate.seen

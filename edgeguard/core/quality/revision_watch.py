@@ -40,6 +40,7 @@ class RevisionWatch:
         """`before` holds the parts from before this revision."""
         self._equipment, self._revisions, self._pictures = equipment, revisions, pictures
         self.probation, self.before = probation, before
+        self._has_ended = False
         self._is_known = before.parts >= _KNOWN_AFTER_PARTS
         normal = before.rejects / before.parts if self._is_known else 0.0
         normal = min(max(normal, _LOWEST_NORMAL), _HIGHEST_NORMAL)
@@ -61,7 +62,7 @@ class RevisionWatch:
 
     @property
     def _may_not_undo(self) -> bool:
-        return self._revisions.is_stricter
+        return self._has_ended or self._revisions.is_stricter
 
     def add(self, is_reject: bool, *, has_risen: bool) -> None:
         """`has_risen` is the usual alarm's finding."""
@@ -75,6 +76,8 @@ class RevisionWatch:
         self.tick()
 
     def tick(self) -> None:
+        if self._has_ended:
+            return
         if self._wants_check and self._cancel is None:
             if len(self._pictures.exact) >= _LEAST_PICTURES:
                 self._check()
@@ -86,6 +89,8 @@ class RevisionWatch:
         self.probation.awaits_parts = self._parts < LEAST_PARTS or is_open or is_rising
 
     def end(self) -> None:
+        """From now on it only counts."""
+        self._has_ended = True
         if self._cancel is not None:
             self._cancel()
         self._equipment.pool.budget.release(self)

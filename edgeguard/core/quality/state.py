@@ -16,6 +16,8 @@ class ChallengeState(BaseModel):
     # Of its last success.
     unix_s: float | None = None
     revision: str | None = None
+    # Its number, id and expected verdict then. Each product may have its own master under one name.
+    master: str | None = None
     # The product has changed since.
     has_changed_over: bool = False
     has_failed: bool = False

@@ -41,13 +41,16 @@ class EscapeRates:
             (each.active or each.last_failure) and not each.workers.overlaps for each in equipment.pipelines
         )
         margin_bytes = equipment.revision.config.inference.handover_margin_bytes
-        if (
-            self._must_measure
-            and may_run
-            and is_quiet
-            and not equipment.pool.budget.lacking_for(None, margin_bytes)
-        ):
+        if not (self._must_measure and may_run and is_quiet):
+            return
+        if not equipment.pool.budget.lacking_for(None, margin_bytes):
             self._find(may_load=True)
+            return
+        # Memory may stay short for ever, and a lighter model that runs must not go on unmeasured so long.
+        for pipeline in equipment.pipelines:
+            if pipeline.awaits_escape_rates:
+                pipeline.awaits_escape_rates = False
+                pipeline.learn()
 
     def _find(self, *, may_load: bool) -> None:
         equipment, self._must_measure, self.is_measuring = self._equipment, False, may_load

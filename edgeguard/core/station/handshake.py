@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from edgeguard.core.station.part import JudgedPart
-from edgeguard.core.station.part_ids import ID_REGISTERS, IdOrder, ReadId, id_registers, read_id
+from edgeguard.core.station.part_ids import ID_REGISTERS, IdOrder, id_registers, read_id
 from edgeguard.core.station.plc_log import PlcLog
 from edgeguard.types import PartReason
 
@@ -93,6 +93,8 @@ class Trigger(NamedTuple):
     part_id: str | None
     # Why the id could not be read.
     id_problem: str | None = None
+    # It is the last trigger's too, so it may only have been left in the registers.
+    repeated_id: str | None = None
 
 
 class _Result(NamedTuple):
@@ -228,13 +230,17 @@ class Handshake:
         if len(self._used_s) > _REMEMBERED_NUMBERS:
             del self._used_s[next(iter(self._used_s))]
 
-    def _use_id(self) -> ReadId:
+    def _use_id(self) -> tuple[str | None, str | None, str | None]:
+        """The fields of a `Trigger`, after its number."""
         written, self._written[_ID] = self._written[_ID], [0] * ID_REGISTERS
         checksum = zlib.crc32(b"".join(each.to_bytes(2, "big") for each in written))
-        if not any(written) or checksum == self.counters.id_checksum:
-            return ReadId(None)
+        if not any(written):
+            return None, None, None
+        part_id, problem = read_id(written, self.id_order)
+        if checksum == self.counters.id_checksum:
+            return None, None, part_id
         self.counters = self.counters._replace(id_checksum=checksum)
-        return read_id(written, self.id_order)
+        return part_id, problem, None
 
     def _read_quality_wishes(self, addresses: range, resets_before: int, connection: int) -> None:
         """A connection's first counter is only where it stands, since the PLC may have restarted."""

@@ -174,7 +174,8 @@ class Station:
         if trigger is None:
             return
         if self.parts.plan.parts_by == "trigger":
-            self._trigger(at_s, trigger.number, trigger.part_id, late_s or 0.0)
+            refusal = self.quality.refusal_of_repeat(trigger.repeated_id)
+            self._trigger(at_s, trigger.number, trigger.part_id, late_s or 0.0, refusal)
         if trigger.part_id or trigger.id_problem:
             self._alarms.part_id("plc", trigger.id_problem)
 
@@ -316,9 +317,14 @@ class Station:
         )
 
     def _trigger(
-        self, at_s: float, number: int | None, part_id: str | None, late_s: float = 0.0
+        self,
+        at_s: float,
+        number: int | None,
+        part_id: str | None,
+        late_s: float = 0.0,
+        refusal: PartReason | None = None,
     ) -> PartReason | None:
-        refusal = self._refusal() or ("not_ready" if self.quality.refuses(part_id) else None)
+        refusal = self._refusal() or refusal or ("not_ready" if self.quality.refuses(part_id) else None)
         now_s = self._effects.now_s
         wired = {name: self._is_wired(name) for name in self.parts.plan.windows_s}
         self._act_on(

@@ -29,7 +29,6 @@ _RETRY_FAULT_S = 4.0
 _GOODBYE_S = 0.7
 _LARGEST_COMMAND_BYTES = 65_536
 _CLOCK_STEP_S = 1.0
-log = logging.getLogger(__name__)
 
 
 class Target(NamedTuple):

@@ -26,7 +26,7 @@ SENTENCES = {
     "not_recorded": "the part's record could not be stored",
     "later_defect": "a later picture of the part showed a defect",
     "challenge": "the part was a master part, which never passes",
-    "unknown_challenge": "the PLC asked for a challenge that does not exist",
+    "unknown_challenge": "the PLC asked for a challenge that does not exist, or repeated a master part's id",
     "challenge_failed": "a master part was misjudged",
     "challenge_due": "a challenge was due",
     "rejects_in_a_row": "too many parts in a row did not pass",

@@ -17,6 +17,7 @@ SENTENCES = {
     "barred": "The model {model} will not be used, because {why}.",
     "memory_alert": "The worker uses {rss_bytes:size}, over the alarm level of {limit_bytes:size}.",
     "hold_over": "The hold on {model} has ended, because its time is up.",
+    "hold_changed": "The hold on {model} has ended, because the models or the product have changed.",
     "hold_broken": "The hold on {model} has ended, because that model could not go on.",
     # The outcome of an action.
     "helped": "{action} helped.",
@@ -36,6 +37,8 @@ SENTENCES = {
     ),
     "why_trial_passed": "it passed a trial after {lighter_for_s:duration} on the lighter model",
     "why_loaded": "it loaded and ran after {lighter_for_s:duration} on the lighter model",
+    "why_held": "an operator's hold still stands",
+    "why_descriptors": "the worker has {open_fds} files open, of at most {limit_fds}",
     "why_memory": "the worker's memory reached {rss_bytes:size}, over the limit of {limit_bytes:size}",
     "why_fresh_is_over": "{why}, and a new worker is over the limit too",
     "why_restart_useless": "{why}, and the last restart did not help",

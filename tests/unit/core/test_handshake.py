@@ -107,7 +107,10 @@ def test_a_trigger_and_its_id_are_used_once_even_across_a_restart(tmp_path):
     handshake.show(judged())
     CounterFile(tmp_path).write(handshake.counters)
     handshake = Handshake(PlcCounters(*CounterFile(tmp_path).read()))
-    assert [handshake.write(100, block(number, b"SN9")) for number in (5, 6)] == [None, Trigger(6, None)]
+    assert [handshake.write(100, block(number, b"SN9")) for number in (5, 6)] == [
+        None,
+        Trigger(6, None, repeated_id="SN9"),
+    ]
     handshake.show(judged())
     assert shown(handshake)[4] > 1
 
@@ -121,7 +124,10 @@ def test_the_counters_of_version_1_are_read(tmp_path):
 def test_values_of_unknown_age_start_no_part_and_their_id_is_used_up(number):
     handshake = Handshake(PlcCounters())
     assert handshake.write(100, block(number, b"SN9"), late_s=None) is None
-    assert [handshake.write(100, block(each, b"SN9")) for each in (number, 6)] == [None, Trigger(6, None)]
+    assert [handshake.write(100, block(each, b"SN9")) for each in (number, 6)] == [
+        None,
+        Trigger(6, None, repeated_id="SN9"),
+    ]
 
 
 @pytest.mark.parametrize(("id_order", "order"), [("high_first", ">"), ("low_first", "<")])

@@ -8,7 +8,7 @@ from edgeguard.config.locating import locate
 from edgeguard.pinning import history as history_file
 from edgeguard.pinning.choosing import choose_at_start
 from edgeguard.pinning.history import write_history
-from edgeguard.pinning.revision import read_revision
+from edgeguard.pinning.revision import Contents, read_revision
 from edgeguard.service.revisions.files import RevisionFiles
 from support.configs import SMALLEST
 
@@ -95,3 +95,10 @@ def test_so_does_a_lost_history_where_there_is_a_choice(start, tmp_path, text, h
     (tmp_path / "state/edgeguard.db").touch()
     harm(tmp_path / "state/revisions.json")
     assert start(text).history.is_product_lost == (text == PRODUCTS)
+
+
+def test_pin_leaves_a_camera_to_the_service_unless_an_edit_changes_how_it_is_opened():
+    def tables(more):
+        return Contents((f"[cameras.top]\nsource = '/dev/video0'\n{more}",), None, {}).camera_tables("top")
+
+    assert tables("samples = 'samples'\ntrigger_window = ['0ms', '9ms']") == tables("") != tables("fps = 9")

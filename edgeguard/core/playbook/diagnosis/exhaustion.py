@@ -18,7 +18,7 @@ _FULL_SHARE, _NO_LONGER_FULL_SHARE, _FULL_FOR_S = 0.85, 0.82, 300.0
 _WARM_UP_S = 2.0
 _LONGEST_LOAD_S = 120.0
 _MARGIN_OF_LIMIT = 0.005
-_USABLE_DESCRIPTORS = 0.9
+USABLE_DESCRIPTORS = 0.9
 
 
 def _bytes_that_matter(value: float, span_s: float) -> float:
@@ -170,7 +170,7 @@ class Exhaustion:
         lead_s = 2 * self._load_s + 2 + 2 * tick.step_s
         margin = rate * lead_s + growth.largest_jump + (value + room) * _MARGIN_OF_LIMIT
         if name == "open_fds":
-            return room <= max(margin, (value + room) * (1 - _USABLE_DESCRIPTORS))
+            return room <= max(margin, (value + room) * (1 - USABLE_DESCRIPTORS))
         if name == _AVAILABLE:
             # On an Orin this is the only sign of a leak in GPU memory, so a fresh worker is worth one try.
             return room <= margin and reading.gpu_percent is not None and reading.gpu_memory_bytes is None

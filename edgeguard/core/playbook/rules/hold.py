@@ -1,19 +1,22 @@
 """An operator's choice of model. It overrules latency and overload, but never memory, a failure or a bar."""
 
-from edgeguard.core.playbook.decisions import Decision
+from edgeguard.core.playbook.decisions import Decision, Replace
 from edgeguard.core.playbook.orders import Orders
+from edgeguard.core.playbook.rules.bars import Bars
 from edgeguard.core.playbook.rules.recovery import RecoveryRule
 from edgeguard.text.sentences import say
 from edgeguard.types import Report
 
 
 class Hold:
-    def __init__(self, orders: Orders, recovery: RecoveryRule) -> None:
-        self._orders, self._recovery = orders, recovery
+    def __init__(self, orders: Orders, recovery: RecoveryRule, bars: Bars) -> None:
+        self._orders, self._recovery, self._bars = orders, recovery, bars
         self.held: tuple[int, float] | None = None  # the rung, and until when
+        # A hold from an earlier run waits until its model has been found fit.
+        self._is_waiting = False
 
     def begin(self, rung: int, until_s: float) -> None:
-        self.held = (rung, until_s)
+        self.held, self._is_waiting = (rung, until_s), self._orders.ladder.is_barred(rung)
         self._recovery.skips_wait |= rung > self._orders.rung
 
     def end(self) -> None:
@@ -26,11 +29,18 @@ class Hold:
         model = orders.ladder.name(rung)
         if t_s >= until_s:
             message = say("playbook.hold_over", model=model)
+        elif self._is_waiting and rung not in self._bars.alarms:
+            if orders.ladder.is_barred(rung) or orders.pending or orders.running_since_s is None:
+                return []
+            self._is_waiting = False
+            return orders.place(Replace(rung, "command", say("playbook.why_held")))
         elif orders.ladder.is_barred(rung) or (orders.pending is None and rung != orders.rung):
             message = say("playbook.hold_broken", model=model)
         else:
             return []
         self.end()
-        return [
-            Report("command", "info", message, {"action": "release_model", "via": "playbook", "ok": True})
-        ]
+        return [hold_ended(message)]
+
+
+def hold_ended(message: str) -> Report:
+    return Report("command", "info", message, {"action": "release_model", "via": "playbook", "ok": True})

@@ -3,10 +3,11 @@
 from edgeguard.config.playbook import MemoryConfig
 from edgeguard.core.playbook.decisions import Decision, Replace
 from edgeguard.core.playbook.diagnosis.core import Diagnosis
-from edgeguard.core.playbook.diagnosis.exhaustion import Due
+from edgeguard.core.playbook.diagnosis.exhaustion import USABLE_DESCRIPTORS, Due
 from edgeguard.core.playbook.observation import Observation
 from edgeguard.core.playbook.orders import Orders
 from edgeguard.rate_limit import backoff_s
+from edgeguard.readings import Reading
 from edgeguard.text.sentences import say
 from edgeguard.types import Reason, Report, alarm
 
@@ -69,6 +70,7 @@ class MemoryRule:
         over_limit = self._over_limit(seen.reading.rss_bytes, age_s)
         forecast = self._diagnosis.exhaustion.due_for_handover
         need = forecast if forecast and forecast.running_out else over_limit or forecast
+        need = need or (_short_of_descriptors(seen.reading) if age_s >= _STALE_READING_S else None)
         if need is None:
             if self._needed_at_age_s is not None and seen.t_s - self._last_need_s >= _NEED_ENDS_AFTER_S:
                 self._needed_at_age_s = None  # The same worker has given the memory back.
@@ -132,3 +134,14 @@ class MemoryRule:
         if self._quick_restarts >= _QUICK_RESTARTS_BEFORE_SWITCH:
             return say("playbook.why_restarts_recur", why=need.clause)
         return None
+
+
+def _short_of_descriptors(reading: Reading) -> Due | None:
+    """They may have risen in one step, which no forecast shows."""
+    used, limit = reading.open_fds, reading.fd_limit
+    if used is None or limit is None or used < limit * USABLE_DESCRIPTORS:
+        return None
+    why = say("playbook.why_descriptors", open_fds=used, limit_fds=limit)
+    return Due(
+        "open_fds", why, {"resource": "open_fds", "open_fds": used, "limit_fds": limit}, running_out=False
+    )

@@ -96,6 +96,14 @@ def test_descriptors_are_handed_over_before_they_run_out():
     assert (reasons(run), outcomes(run)) == ([(0, "descriptors")], [True])
 
 
+def test_descriptors_that_rise_in_one_step_are_handed_over_too():
+    def device(t_s, worker):
+        return seen(t_s, frames=1, open_fds=1000 if worker.started_s < 60 <= t_s else 50, fd_limit=1024)
+
+    run = line(device).run(600, 1)
+    assert (reasons(run), outcomes(run)) == ([(0, "descriptors")], [True])
+
+
 @pytest.mark.parametrize("name", ["rss_bytes", "gpu_memory_bytes"])
 def test_with_no_limit_set_a_leaking_worker_goes_while_a_second_one_still_fits(name):
     def device(t_s, worker):

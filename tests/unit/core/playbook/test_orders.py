@@ -105,6 +105,17 @@ def test_a_hold_outlasts_a_restart_and_the_better_model_returns_when_it_ends():
     assert (run.run(33).worker.rung, run.playbook.held) == (0, None)
 
 
+@pytest.mark.parametrize("is_fit", [True, False])
+def test_a_hold_from_an_earlier_run_waits_until_its_model_has_been_measured(is_fit):
+    run = line(healthy)
+    run.playbook.withhold(1, "it has not been measured")
+    run.carry_out(run.playbook.start(1, held_until_s=300))
+    assert (run.run(20).worker.rung, run.playbook.held) == (0, (1, 300))
+    run.playbook.lift_bar(1) if is_fit else run.carry_out(run.playbook.bar(1, WHY))
+    assert (run.run(40).worker.rung, run.playbook.is_held) == (is_fit, is_fit)
+    assert len(run.told("command")) == (not is_fit)
+
+
 def test_no_room_is_told_once_and_is_not_held_against_the_model():
     run = line(slow_until(10), latency=LATENCY)
     run.refuse = lambda order: NO_ROOM if order.is_optional and run.t_s < 300 else None

@@ -15,10 +15,12 @@ from edgeguard.config.loading import load_config
 from edgeguard.core.cameras.camera_set import Pause
 from edgeguard.core.effects import Effects, Now
 from edgeguard.core.outputs import SaveDocument
+from edgeguard.core.quality.challenges import as_challenge
 from edgeguard.core.quality.control import FromRecords, Quality
 from edgeguard.core.quality.pass_pictures import PassPictures
 from edgeguard.core.station.describing import part_message
 from edgeguard.core.station.handshake import Handshake, LineState, PlcCounters
+from edgeguard.core.station.part import Challenge
 from edgeguard.errors import UserError
 from edgeguard.messages.event_data import EVENT_DATA
 from edgeguard.modelspec import Found
@@ -116,6 +118,76 @@ def test_a_master_part_never_passes_and_is_in_no_count(expect, outcome, shown):
     assert bench.record.verdict != "pass" and bench.quality.registers[1:] == [0] * 6
     assert bench.alarms == {3: ["challenge_due"], 4: [], 5: ["challenge_due", "challenge_failed"]}[shown]
     assert bench.events("challenge_done")[0]["as_expected"] == {3: None, 4: True, 5: False}[shown]
+
+
+@pytest.mark.parametrize("expect", ["fail", "scratch", "pass"])
+def test_a_master_part_proves_nothing_while_one_camera_is_blind(expect):
+    part = judged("MASTER-1", SCRATCH)
+    part.views["side"] = part.views["side"]._replace(outcome="dark")
+    assert as_challenge(part, Challenge("crack", "id", expect)).as_expected is None
+
+
+def test_a_masters_id_that_is_repeated_is_no_id_and_lets_nothing_pass():
+    bench, refusals = Bench(), []
+    for number, (part_id, challenge) in enumerate(
+        [("SN1", 0)] * 2 + [("MASTER-1", 0)] * 2 + [("MASTER-1", 1)], 1
+    ):
+        bench.write(103, challenge)
+        bench.write(110, *words(part_id))
+        refusals.append(bench.quality.refusal_of_repeat(bench.plc.write(100, [number]).repeated_id))
+    assert refusals == [None, None, None, "unknown_challenge", None]
+
+
+def test_another_master_of_the_same_name_is_due_by_itself():
+    first = Bench(crack={"due": "shift"})
+    first.part(SCRATCH, "MASTER-1")
+    assert Bench(first.documents, crack={"due": "shift"}).alarms == []
+    assert Bench(first.documents, crack={"due": "shift", "part_id": "MASTER-B"}).alarms == ["challenge_due"]
+
+
+def test_a_clock_that_is_set_back_does_not_put_a_challenge_off():
+    bench = Bench(crack={"due": "4h"})
+    bench.part(SCRATCH, "MASTER-1")
+    bench.change(3.5 * 3600)
+    bench.effects.unix_offset_s -= 3 * 3600
+    bench.change(3600)
+    assert bench.alarms == ["challenge_due"]
+
+
+def test_a_reset_that_is_refused_changes_nothing():
+    bench = Bench()
+    bench.part(CLEAR, "MASTER-1")
+    bench.quality.records_read(FromRecords(doubted=5))
+    with pytest.raises(UserError):
+        bench.quality.reset("ann", relearn=True)
+    assert bench.quality.status().parts_in_doubt and not bench.events("alarms_reset")
+
+
+def test_short_runs_add_up_to_a_normal_rate():
+    documents = {}
+    for _ in range(5):
+        bench = Bench(documents)
+        for number in range(90):
+            bench.part(CLEAR if number % 18 else SCRATCH)
+        bench.quality.end()
+        documents |= bench.documents
+    assert bench.quality.rejects.rate.normal_share == pytest.approx(1 / 18, rel=0.1)
+
+
+def test_a_jump_on_a_young_line_outlasts_the_probation_and_is_not_learned():
+    bench = Bench()
+    rejects = bench.quality.rejects
+    for number in range(250):
+        bench.part(CLEAR if number % 100 else SCRATCH)
+    rejects._pictures = SimpleNamespace(exact=[])
+    bench.equipment.pool = SimpleNamespace(budget=SimpleNamespace(release=lambda _: None))
+    rejects._revisions.is_stricter = True
+    for probation in (SimpleNamespace(awaits_parts=True), None):
+        rejects._revisions.probation = probation
+        bench.change(config_revision="new")
+        for number in range(600):
+            bench.part(CLEAR if number % 3 else SCRATCH)
+        assert (bench.alarms, rejects.rate.learned.parts) == (["reject_rate_up"], 200)
 
 
 def test_a_number_that_no_challenge_has_passes_nothing():
