@@ -127,9 +127,10 @@ def judge_memory(warm, line):
             by_process[process].append(size_bytes)
     for process, sizes in by_process.items():
         if len(sizes) > len(warm) / 2:  # The busy station's workers last only seconds.
-            first, last = ends(sizes)
+            (first, last), halfway = ends(sizes), ends(sizes[len(sizes) // 2 :])[0]
             yield (
-                f"{line}, {process}: anonymous memory {first / 2**20:.2f} to {last / 2**20:.2f} MiB",
+                f"{line}, {process}: anonymous memory {first / 2**20:.2f} to {last / 2**20:.2f} MiB, "
+                f"and {halfway / 2**20:.2f} halfway",
                 last - first < MOST_GROWTH_BYTES,
             )
 
