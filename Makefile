@@ -9,9 +9,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.demo
 	.venv/bin/edgeguard demo
 
-# Most tests wait on real processes, so four run side by side even on two cores.
+# Most tests wait on real processes, so four run side by side even on two cores. Idle ones take over from busy ones.
 test: .venv/.dev
-	.venv/bin/pytest -n 4
+	.venv/bin/pytest -n 4 --dist worksteal
 
 test-unit: .venv/.dev
 	.venv/bin/pytest -n auto --dist worksteal tests/unit

@@ -290,6 +290,7 @@ def test_the_page_and_a_devices_sentences_follow_the_readers_language(browser, s
         publish((topic, status | coded | held), *device.step(time.time(), 5), *device.count(time.time(), 1))
         publish(switch)
         expect(row(page, "a")).to_contain_text("它最后报告：已收不到它的读数。")
+        expect(row(page, "a")).to_contain_text("scratch")  # The counts come after the status.
         words = set(page.evaluate(LATIN_WORDS))
         row(page, "a").click()
         expect(page.locator(".plots")).to_contain_text("延迟")
