@@ -82,7 +82,8 @@ def test_a_blind_model_stops_the_line_and_the_passes_between_two_challenges_are_
             panel.write_register(104, 6)
             assert panel.read_holding_registers(27).registers == [0]
         cell.wait_ready()
-    assert "challenge_failed" in device.wait_event("alarms_reset", nth=2)["data"]["ended"]
+    # It is the first such event, as the refused reset changed nothing.
+    assert "challenge_failed" in device.wait_event("alarms_reset")["data"]["ended"]
     challenges = [each for each in listed(device, "challenges") if each["as_expected"] is not None]
     assert [(each["name"], each["as_expected"], each["by"]) for each in challenges] == [
         ("dent", each, "plc") for each in (True, False, True)
