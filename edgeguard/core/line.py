@@ -47,13 +47,14 @@ class Saved(NamedTuple):
     # The JSON of each document, by its name.
     documents: Mapping[str, str] = {}
     plc_counters: tuple[int, int, int] = (0, 0, 0)
+    reference_copies: Mapping[str, str] = {}
 
 
 class Line(Events):
     def __init__(self, effects: Effects, choice: Choice, run: RunIdentity, saved: Saved) -> None:
         super().__init__(effects)
         self._choice, self._saved = choice, saved
-        references = References(saved.documents, choice.history, effects.save)
+        references = References([saved.documents, saved.reference_copies], choice.history, effects.save)
         playbooks = Playbooks(saved.documents, effects)
         self.equipment = equipment = Equipment(choice.revision, run, effects, playbooks, references)
         self.accounts = equipment.accounts

@@ -24,7 +24,7 @@ _EMPTIED_AT_BOOT = ("/tmp", "/run", "/dev/shm")
 _LEFT_BY_A_CHECK = {"engines", "lost+found", "samples", "sight"}
 LEFT_BY_A_RUN = _LEFT_BY_A_CHECK | {
     "control", "edgeguard", "images", "models", "part_pictures", "parts", "pictures", "plc", "recorder",
-    "refused", "releases", "revisions", "shadow_pictures", "sparkplug",
+    "references", "refused", "releases", "revisions", "shadow_pictures", "sparkplug",
 }  # fmt: skip
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from edgeguard.core import outputs
+from edgeguard.core.cameras import references
 from edgeguard.core.line import Line
 from edgeguard.errors import UserError
 from edgeguard.ipc.root_sockets import ARGUS_SOCKET
@@ -18,6 +19,7 @@ from edgeguard.service.plc.counters import CounterFile
 from edgeguard.service.reporter import Reporter
 from edgeguard.service.revisions.files import RevisionFiles
 from edgeguard.store import records
+from edgeguard.store.references import write_copy
 from edgeguard.types import Report
 
 if TYPE_CHECKING:
@@ -73,13 +75,19 @@ class Machine:
             case Report():
                 self._reporter.report(output)
             case outputs.SaveDocument(name, document):
-                state.add(records.save_document(name, document))
+                self._save(name, document)
             case outputs.SaveSpans(spans):
                 state.add(*(records.add_span(self._line.equipment.run.run_id, span) for span in spans))
             case outputs.BeginWork() | outputs.CancelWork():
                 self._see_to(output)
             case str():
                 self._notice(output)
+
+    def _save(self, name: str, document: object) -> None:
+        state = self._reporter.store.state
+        state.add(records.save_document(name, document))
+        if name.startswith(references.DOCUMENTS):
+            state.when_written(partial(write_copy, state.thread.state_dir, name, document))
 
     def _notice(self, notice: outputs.Notice) -> None:
         if notice == "save_history":

@@ -36,6 +36,7 @@ from edgeguard.service.revisions.files import RevisionFiles
 from edgeguard.service.revisions.releases import Releases
 from edgeguard.service.systemd import Systemd
 from edgeguard.store import records
+from edgeguard.store.references import read_copies
 from edgeguard.telemetry.process import with_worker
 from edgeguard.telemetry.sampler import Sampler
 from edgeguard.text.sentences import say
@@ -76,7 +77,8 @@ class Service:
             recent_log=recent_log,
         )
         reporter, state, counters = self._reporter, self._reporter.store.state, CounterFile(config.state_dir)
-        saved = Saved(records.read_documents(state.database) if state.database else {}, counters.read())
+        documents = records.read_documents(state.database) if state.database else {}
+        saved = Saved(documents, counters.read(), read_copies(config.state_dir))
         self._was_clean = records.last_run_stopped(state.database) if state.database else None
         self._line = line = Line(Effects(now(), LocalMemory()), choice, run, saved)
         self._files = RevisionFiles(path, config.state_dir, choice.history, self._report)

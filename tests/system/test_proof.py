@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import sqlite3
 import subprocess
 import time
 from contextlib import closing, suppress
@@ -86,6 +88,25 @@ def test_no_spoiled_picture_passes_and_each_costs_only_itself(device):
     device.tables["cameras"]["top"] |= {"width": 160, "height": 120}
     refusal = device.configure(**device.tables).cli("apply")
     assert refusal.returncode == 2 and "reference" in refusal.stderr, refusal.stderr
+
+
+def test_a_reference_outlasts_the_loss_of_either_place_that_it_is_kept_in(device):
+    inbox = Inbox(device)
+    inbox.sound(52)
+    device.wait_event("reference_taken", camera="top")
+    database, copies = device.state_dir / "edgeguard.db", device.state_dir / "references"
+
+    def garble():
+        with closing(sqlite3.connect(database)) as opened, opened:
+            opened.execute("UPDATE documents SET json = substr(json, 1, 99) WHERE name LIKE 'reference/%'")
+
+    # Each start must mend the loss before it, or the next loss would leave nothing.
+    for seed, lose in enumerate([garble, lambda: shutil.rmtree(copies), database.unlink], 5000):
+        device.stop()
+        lose()
+        device.start().wait_status(inspecting=True)
+        assert inbox.outcomes(blurred(picture(seed, **DEFECT))) == ["blurred"]
+        assert inbox.sound(1) == ["pass"]
 
 
 def test_files_that_are_no_parts_pictures_and_a_later_defect(device):

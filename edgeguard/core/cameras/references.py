@@ -4,7 +4,7 @@ Each camera and product that has had a reference is remembered. Otherwise a lost
 afresh, and from whatever the lens shows by then.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -37,12 +37,19 @@ class _Document(BaseModel):
     kept: list[_Kept] = []
     is_damaged: bool = False
 
+    @property
+    def has_had_one(self) -> bool:
+        return self.is_damaged or any(each.kind != "learning" for each in self.kept)
+
 
 class References:
     def __init__(
-        self, stored: Mapping[str, str], history: RevisionHistory, save: Callable[[str, object], None]
+        self,
+        stored: Sequence[Mapping[str, str]],
+        history: RevisionHistory,
+        save: Callable[[str, object], None],
     ) -> None:
-        """`stored` has the JSON of each document, by its name."""
+        """`stored` has the database's documents and their copies, as JSON by name. `save` writes both."""
         self._stored, self._history, self._save = stored, history, save
         self._documents: dict[str, _Document] = {}
 
@@ -100,8 +107,7 @@ class References:
         document, kept = self._document(revision, camera), self._fitting(revision, camera)
         if kept is not None and (kept.kind in ("taken", "rolled_back") or self._is_undone(kept)):
             return order._replace(reference=kept.reference)
-        has_had = document.is_damaged or any(each.kind != "learning" for each in document.kept)
-        if has_had or reference_in(revision.camera_pins(camera)) is not None:
+        if document.has_had_one or reference_in(revision.camera_pins(camera)) is not None:
             return order
         region = config.region or (0, 0, config.width, config.height)
         so_far = kept.reference if kept is not None and kept.reference.region == region else None
@@ -129,15 +135,21 @@ class References:
     def _document(self, revision: Revision, camera: str) -> _Document:
         name = _name(revision, camera)
         if name not in self._documents:
-            try:
-                text = self._stored.get(name)
-                document = (
-                    _Document.model_validate_json(text) if text else self._from_history(revision, camera)
-                )
-            except ValueError:
-                document = _Document(is_damaged=True)
-            self._documents[name] = document
+            self._documents[name] = self._read(name) or self._from_history(revision, camera)
         return self._documents[name]
+
+    def _read(self, name: str) -> _Document | None:
+        """If one of the two is lost, damaged or behind, the other mends it."""
+        texts, sound = [each.get(name) for each in self._stored], []
+        for text in filter(None, texts):
+            with suppress(ValueError):
+                sound.append(_Document.model_validate_json(text))
+        if not sound:
+            return _Document(is_damaged=True) if any(texts) else None
+        document = max(sound, key=lambda each: each.has_had_one)
+        if len(set(texts)) > 1:
+            self._save(name, document.model_dump(mode="json"))
+        return document
 
     def _from_history(self, revision: Revision, camera: str) -> _Document:
         """The lock files of earlier revisions tell it too, if the database is new or lacks the document."""
