@@ -244,7 +244,7 @@ def test_the_root_helpers_and_a_watched_folder_work_from_inside_the_sandbox(gues
     guest.run(f'/opt/edgeguard/bin/python -c "{draw}"')
     until(guest, lambda: guest.run("find /srv/inbox -path '*/done/a.png'"), "the image to be moved")
 
-    ask_for_restart = "from edgeguard.core.cameras.argus import _ask_for_restart as ask; print(ask())"
+    ask_for_restart = "from edgeguard.service.machine import ask_to_restart_argus as ask; print(ask())"
     daemon_pid = "systemctl show nvargus-daemon --value --property MainPID"
     before = guest.run(daemon_pid)
     assert "denied" in guest.run(f"sudo -u nobody /opt/edgeguard/bin/python -c '{ask_for_restart}'")
