@@ -133,10 +133,11 @@ def run(folder, kind, parts, kills, seed):
             recorded = defaultdict(list)
             for record in line.cell.records():
                 recorded[record["part_id"]].append(VERDICTS[record["verdict"]])
+            killed = manager.exit_codes.count(-signal.SIGKILL)  # Clearing up kills it once more.
     read = line.verdicts_read
     return {
         "parts": share * kills,
-        "kills": manager.exit_codes.count(-signal.SIGKILL),
+        "kills": killed,
         "verdicts read, by number": dict(Counter(verdict for _, verdict in read)),
         "images moved": len(moved),
         "parts with more than one record": sum(len(each) > 1 for each in recorded.values()),
