@@ -60,6 +60,8 @@ class ConveyorCamera(Camera):
 
     def _picture(self, serial: int, product: int, has_defect: bool, pulse_s: float) -> Frame:
         image = np.roll(self._belt, serial, axis=1)
+        # The belt comes round again, but a real sensor never gives the same bytes for two parts.
+        image[-1, -4:, 0] = list(serial.to_bytes(4, "big"))
         x1, y1, x2, y2 = _DEFECT_BOX
         # The defect's shade is its product's number, so another product's model does not see it.
         if has_defect:
