@@ -83,15 +83,16 @@ class ControlServer:
     async def _open(self, listener: socket.socket) -> None:
         if self._server is not None:
             self._server.close()
-        self._server = await asyncio.start_unix_server(self._serve, sock=listener, limit=_MAX_REQUEST_BYTES)
+        # From Python 3.13, `start_unix_server` looks up the socket's path, whose descriptor is closed by now.
+        self._server = await asyncio.start_server(self._serve, sock=listener, limit=_MAX_REQUEST_BYTES)
 
     async def _keep_the_socket(self) -> None:
-        """Makes it again if it is deleted, alone or with the state folder."""
+        """Makes it again if that failed, or if it is deleted, alone or with the state folder."""
         path = self._state_dir / SOCKET_NAME
         while True:
             await asyncio.sleep(_CHECK_EVERY_S)
             with suppress(OSError):
-                if not await off_the_loop(path.exists):
+                if self._server is None or not await off_the_loop(path.exists):
                     await self._open(await off_the_loop(self._listen))
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -325,7 +325,7 @@ class Service:
         line, machine = self._line, self._machine
         self._driver.send(line.close_parts)
         if machine.plc is not None:
-            machine.plc.close()
+            await machine.plc.close_and_wait()
         machine.sync_counters()
         if machine.recording is not None:
             machine.recording.writer.is_closing = True

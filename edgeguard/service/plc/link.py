@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from edgeguard.config.station import PlcConfig
 from edgeguard.core.station.handshake import TRIGGER
 from edgeguard.rate_limit import RateLimit
+from edgeguard.service.child import until
 from edgeguard.text.sentences import say
 from edgeguard.types import Report, alarm
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from edgeguard.service.plc.server import ModbusServer
 
 _LISTEN_AGAIN_S = 2.0
+_LAST_WRITE_WITHIN_S = 2.0
 _RECENT_POLLS = 200
 _RATE_OVER_S = 5.0
 _REFUSAL_SHOWN_FOR_S = 60.0
@@ -68,6 +70,12 @@ class Plc:
             transport.close()
         self._config = self._server = self._mirror = self.failure = None
         self._late_s.clear()
+
+    async def close_and_wait(self) -> None:
+        """A controller's tag shows Ready until the mirror's last write, which an exit would cut off."""
+        mirror = self._mirror
+        self.close()
+        await until(lambda: mirror is None or not mirror.thread.is_alive(), _LAST_WRITE_WITHIN_S)
 
     def view(self, log: dict[str, Any]) -> dict[str, Any]:
         """For `edgeguard plc`. `log` is the handshake's own view."""

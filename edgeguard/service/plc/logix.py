@@ -122,7 +122,8 @@ class LogixMirror:
         self._config, self._exchange, self._on_state = config, exchange, on_state
         self._loop, self._closed = asyncio.get_running_loop(), threading.Event()
         self._controller: Controller | None = None
-        threading.Thread(target=self._run, name="logix", daemon=True).start()
+        self.thread = threading.Thread(target=self._run, name="logix", daemon=True)
+        self.thread.start()
 
     def tick(self) -> None:
         if (controller := self._controller) is not None:
