@@ -20,6 +20,7 @@ from edgeguard.dashboard import inbound, lookups
 from edgeguard.messages.line import iso_utc
 from support.browser import Dashboard, opened, press, serious_problems, sign_in
 from support.http import LOGIN
+from support.samples import write_samples
 from support.waiting import wait_for
 
 COMMANDS = ["hold_model", "release_model", "line_stopped", "line_running", "maintenance", "end_maintenance"]
@@ -119,7 +120,10 @@ def test_a_blurred_lens_is_shown_beside_its_own_sharp_reference_and_can_be_focus
 
 def test_words_of_a_cleaned_lens_and_of_a_failed_change_do_not_stay(line, device):
     products = {"a": {}, "b": {"models": [device.faulty("broken", {"fail": "load"})]}}
-    page = line(cameras={"top": device.sim_camera(fps=2)}, products=products, device={"product": "a"})
+    # A fault stands for eight sound frames, unless a reference that is still being learned is replaced.
+    camera = device.sim_camera(fps=1, samples=str(write_samples(device.folder / "samples", bad=0)))
+    page = line(cameras={"top": camera}, products=products, device={"product": "a"})
+    device.wait_event("reference_taken", made_from="samples")
     head = page.locator(".head")
     device.steer("top", blur=6)
     expect(head).to_contain_text("No frame from camera top is being inspected")
