@@ -13,7 +13,7 @@ from edgeguard.modelspec import Region
 from edgeguard.picture_check import spoiling
 from edgeguard.picture_check.background import learn_background
 from edgeguard.picture_check.checking import ReferenceCheck
-from edgeguard.picture_check.measuring import Measures, Picture, hidden_cells, measure
+from edgeguard.picture_check.measuring import Measures, Picture, hidden_cells, measure, reference_picture
 from edgeguard.picture_check.presence import PartFinder, learn_presence
 from edgeguard.picture_check.reference import FIGURES, Cause, Presence, Reference, Scene, Spread, pack
 from edgeguard.picture_check.windows import WINDOW_FRAMES
@@ -28,6 +28,8 @@ _BLACK_LEVEL = 13
 _MOST_MISSED = 0.1
 _SELF_TEST_FRAMES = 20
 _SLIGHT_BLUR = 0.003
+# On real parts, a figure that is estimated from one picture is seldom out by more than this factor.
+_ESTIMATE_ERROR = 1.2
 _SELF_TEST_FAULTS: dict[Cause, Callable[[Picture], Picture]] = {
     "blurred": lambda grey: spoiling.blur(grey, 0.006),
     "dark": lambda grey: spoiling.light(grey, 0.25),
@@ -86,6 +88,25 @@ def learn_so_far(
     """What the first few live pictures show. They are too few to show that a background is steady."""
     look, presence = _look([measure(grey) for grey in greys]), learn_presence(greys, empty)
     return Reference("live", size, region, (look,), _jpeg(greys[0]), presence=of_all(presence, greys))
+
+
+def completed(reference: Reference) -> Reference:
+    """Version 2 of the lock file lacks presence, and the sharpness of each direction and half.
+
+    Its one picture stands in. Those figures vary as the whole picture's sharpness does, and JPEG changes
+    them alike, so each gets that range, scaled by the ratio that the picture shows.
+    """
+    if not reference.is_version_2 or (grey := reference_picture(reference)) is None:
+        return reference
+    (main, *others), seen = reference.looks, measure(grey).figures
+    known, estimates = main.figures["sharpness"], {}
+    for figure in FIGURES:
+        low, typical, high = (
+            each * seen[figure] / seen["sharpness"] for each in (known.low, known.typical, known.high)
+        )
+        estimates[figure] = Spread(low / _ESTIMATE_ERROR, typical, high * _ESTIMATE_ERROR, known.deviation)
+    main = replace(main, figures=estimates | main.figures)
+    return replace(reference, looks=(main, *others), presence=learn_presence([grey]))
 
 
 def of_all(presence: Presence | None, greys: Sequence[Picture]) -> Presence | None:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from edgeguard.picture_check.measuring import Picture, halved, reference_picture
-from edgeguard.picture_check.reference import Belt, Cause, Presence, Reference, pack, unpack
+from edgeguard.picture_check.measuring import Picture, halved
+from edgeguard.picture_check.reference import Belt, Cause, Presence, pack, unpack
 
 # Left, top, right and bottom.
 _SIDES: tuple[Any, ...] = (np.s_[:, 0], np.s_[0, :], np.s_[:, -1], np.s_[-1, :])
@@ -73,14 +73,6 @@ def learn_presence(greys: Sequence[Picture], empty: Sequence[Picture] = ()) -> P
     found = (_fitted(belt, surfaces) for belt in _belts(surfaces, [_surface(grey) for grey in empty]))
     best = max(filter(None, found), key=lambda each: each[0], default=None)
     return best and best[1]
-
-
-def presence_of(reference: Reference) -> Presence | None:
-    """Version 2 of the lock file stores none, so it is learned from the one picture that is stored."""
-    if not reference.is_version_2:
-        return reference.presence
-    grey = reference_picture(reference)
-    return None if grey is None else learn_presence([grey])
 
 
 def _belts(surfaces: Sequence[_Surface], empty: Sequence[_Surface]) -> Iterator[Belt]:

@@ -16,9 +16,10 @@ from edgeguard.ipc.picture_check_messages import (
 )
 from edgeguard.picture_check.checking import ReferenceCheck
 from edgeguard.picture_check.keeping import PictureWriter
+from edgeguard.picture_check.learning import completed
 from edgeguard.picture_check.measuring import Picture, thumbnail
 from edgeguard.picture_check.motion import MotionCheck
-from edgeguard.picture_check.presence import PartFinder, presence_of
+from edgeguard.picture_check.presence import PartFinder
 from edgeguard.picture_check.reference import LIVE_PICTURES, Cause, Reference
 from edgeguard.picture_check.taking import ReferenceTaker
 from edgeguard.pixels import RawPicture
@@ -170,8 +171,9 @@ class PictureCheck:
         self._has_kept_sound = False
         if reference is None:
             return
-        if self._order.check_presence and (presence := presence_of(reference)):
-            self._finder = PartFinder(presence)
+        reference = completed(reference)
+        if self._order.check_presence and reference.presence:
+            self._finder = PartFinder(reference.presence)
         self._judge = ReferenceCheck(reference, is_learning=self._taker is not None)
         self._keeper.keep_reference(self._order.folder, reference)
 

@@ -1,11 +1,13 @@
 """A camera with no lock file takes its own reference, and then knows a whole part from the belt."""
 
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import pytest
 
 from edgeguard.ipc.picture_check_messages import CheckPictures, ReferenceTaken, TakeReference
+from edgeguard.picture_check import spoiling
 from edgeguard.picture_check.measuring import thumbnail
 from edgeguard.picture_check.motion import MotionCheck
 from edgeguard.picture_check.watch import PictureCheck
@@ -53,9 +55,29 @@ def test_what_a_picture_lacks_is_named(tmp_path, reference, image, fault):
     assert watching(tmp_path, reference)[0].check(image, 0).fault == fault
 
 
-def test_a_reference_from_version_2_of_the_lock_file_knows_a_part_from_the_belt_too(tmp_path, reference):
+def as_version_2(reference):
     looks = [replace(each, figures=dict(list(each.figures.items())[:5])) for each in reference.looks]
-    watch, _ = watching(tmp_path, replace(reference, looks=tuple(looks), presence=None))
+    return replace(reference, looks=tuple(looks), presence=None)
+
+
+def half_blurred(image):
+    middle = image.shape[1] // 2
+    return cv2.hconcat([spoiling.blur(image, 0.006)[:, :middle], image[:, middle:]])
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [half_blurred, *(partial(spoiling.motion_blur, share_of_width=0.016, is_down=down) for down in (0, 1))],
+    ids=["one half", "motion across", "motion down"],
+)
+def test_a_reference_from_version_2_of_the_lock_file_shows_partial_blur_too(tmp_path, reference, spoil):
+    for seed in range(100, 110):
+        watch, _ = watching(tmp_path, as_version_2(reference))
+        assert watch.check(spoil(picture(seed)), seed).fault == "blurred"
+
+
+def test_a_reference_from_version_2_of_the_lock_file_knows_a_part_from_the_belt_too(tmp_path, reference):
+    watch, _ = watching(tmp_path, as_version_2(reference))
     assert {watch.check(picture(seed), seed).fault for seed in range(100, 120)} == {None}
     for image in (picture(120, has_part=False), picture(121, out_of_view=0.5)):
         assert watch.check(image, 120).fault == "no_part"
