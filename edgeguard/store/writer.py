@@ -45,6 +45,7 @@ class Writer(Generic[Entry]):
 
     def __init__(self, file: SqliteFile, thread: Thread) -> None:
         self.file, self.thread, self.path = file, thread, thread.state_dir / file.name
+        self._log_path = Path(f"{self.path}-wal")
         self.database: sqlite3.Connection | None = None
         # A file is made only when it is first needed.
         self.is_in_use = False
@@ -169,7 +170,7 @@ class Writer(Generic[Entry]):
         self.database = None
 
     def _inodes_now(self) -> tuple[int | None, ...]:
-        return _inode(self.path), _inode(Path(f"{self.path}-wal"))
+        return _inode(self.path), _inode(self._log_path)
 
     def _let_go_of_deleted_files(self) -> None:
         """SQLite would go on writing to them without an error, where nobody can read it."""
