@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from edgeguard.camera import Camera, Frame
+from edgeguard.picture_check import spoiling
 
 SIZE = (320, 240)
 _PART = 150
@@ -35,6 +36,11 @@ def picture(seed, *, has_part=True, defect_px=0, out_of_view=0.0):
 
 def blurred(image):
     return cv2.GaussianBlur(image, (0, 0), 3)
+
+
+def half_blurred(scene):
+    middle = scene.shape[1] // 2
+    return np.hstack([spoiling.blur(scene, 0.006)[:, :middle], scene[:, middle:]])
 
 
 def dimmed(image):

@@ -18,6 +18,7 @@ from edgeguard.ipc.picture_check_messages import CheckPictures, TakeReference
 from edgeguard.picture_check import spoiling
 from edgeguard.picture_check.watch import PictureCheck
 from proofs.benchmarks.sight_real import half
+from support.belt import half_blurred
 
 SIZE, PART, MOST_SHIFT = (640, 480), (400, 340), 30
 BELTS = {"dark": 35, "grey": 100, "white": 215}
@@ -50,15 +51,10 @@ class Belt:
         return cv2.cvtColor((scene + noise).clip(0, 255).astype(np.uint8), cv2.COLOR_GRAY2BGR)
 
 
-def half_blurred(scene, share_of_width):
-    middle = scene.shape[1] // 2
-    return np.hstack([spoiling.blur(scene, share_of_width)[:, :middle], scene[:, middle:]])
-
-
 FAULTS = {
     "blur, 0.6% of the width": lambda belt, part: spoiling.blur(belt.scene(part), 0.006),
     "blur, 0.3% of the width": lambda belt, part: spoiling.blur(belt.scene(part), 0.003),
-    "blur of one half, 0.6%": lambda belt, part: half_blurred(belt.scene(part), 0.006),
+    "blur of one half, 0.6%": lambda belt, part: half_blurred(belt.scene(part)),
     "motion, 1.6% of the width": lambda belt, part: spoiling.motion_blur(belt.scene(part), 0.016),
     "motion, 0.8% of the width": lambda belt, part: spoiling.motion_blur(belt.scene(part), 0.008),
     "the lamp at 35%": lambda belt, part: spoiling.light(belt.scene(part), 0.35),

@@ -11,7 +11,7 @@ from edgeguard.picture_check import spoiling
 from edgeguard.picture_check.measuring import thumbnail
 from edgeguard.picture_check.motion import MotionCheck
 from edgeguard.picture_check.watch import PictureCheck
-from support.belt import SIZE, blurred, dimmed, picture
+from support.belt import SIZE, blurred, dimmed, half_blurred, picture
 
 WHOLE = (0, 0, *SIZE)
 
@@ -58,11 +58,6 @@ def test_what_a_picture_lacks_is_named(tmp_path, reference, image, fault):
 def as_version_2(reference):
     looks = [replace(each, figures=dict(list(each.figures.items())[:5])) for each in reference.looks]
     return replace(reference, looks=tuple(looks), presence=None)
-
-
-def half_blurred(image):
-    middle = image.shape[1] // 2
-    return cv2.hconcat([spoiling.blur(image, 0.006)[:, :middle], image[:, middle:]])
 
 
 @pytest.mark.parametrize(
