@@ -31,7 +31,9 @@ class ConveyorCamera(Camera):
     """Options: `port`, and `unplugged_file`, which cuts the camera off for as long as it exists."""
 
     def __init__(self, request: CameraRequest) -> None:
-        self._unplugged = request.options.get("unplugged_file")
+        # Made once: pathlib interns what it parses, so a new Path at each poll grows the process.
+        name = request.options.get("unplugged_file")
+        self._unplugged = Path(name) if name else None
         self._check_cable()
         self._size = {"width": request.width, "height": request.height}
         self._belt = np.random.default_rng(0).integers(60, 200, (request.height, request.width, 3), np.uint8)
@@ -55,7 +57,7 @@ class ConveyorCamera(Camera):
         self._wire.close()
 
     def _check_cable(self) -> None:
-        if self._unplugged and Path(self._unplugged).exists():
+        if self._unplugged and self._unplugged.exists():
             raise OSError("the simulated camera is unplugged")
 
     def _picture(self, serial: int, product: int, has_defect: bool, pulse_s: float) -> Frame:
