@@ -10,6 +10,7 @@ import pytest
 import tomlkit
 from packaging.requirements import Requirement
 
+from edgeguard.cli.main import main
 from edgeguard.config.loading import load_config
 from edgeguard.deploy import installing, obstacles, secrets_file, unit
 from edgeguard.deploy.account import Account
@@ -79,6 +80,16 @@ def test_a_dry_run_shows_steps_unit_and_obstacles_but_no_secret_and_changes_noth
     assert ended.returncode == 2 and f"could not read {device.path}" in ended.stderr
     assert "hunter2" not in ended.stdout + ended.stderr
     assert list(map(os.path.lexists, watched)) == before
+
+
+def test_install_takes_the_installed_services_config_and_asks_if_there_is_none(device, monkeypatch, capsys):
+    monkeypatch.setattr(unit, "UNIT_FILE", device.folder / "edgeguard.service")
+    device.configure()
+    assert main(["install", "--dry-run"]) == 2
+    assert "name the config" in capsys.readouterr().err
+    unit.UNIT_FILE.write_text(unit.unit_text(PROGRAM, device.path, Path("/data"), Rights()))
+    main(["install", "--dry-run"])
+    assert f'run "{device.path}"' in capsys.readouterr().out
 
 
 def test_the_folder_or_file_that_keeps_the_service_out_is_named(public):

@@ -118,3 +118,15 @@ def test_a_poor_model_is_no_fallback_even_before_it_has_been_measured(device):
     assert device.wait_event("alarm", reason="model_barred")["data"]["model"] == "poor"
     device.wait_results(3, model="fair")
     assert [each["data"]["to"] for each in device.events("model_switched")] == ["fair"]
+
+
+def test_a_lighter_model_is_barred_when_memory_is_too_short_to_measure_it(device):
+    write_samples(device.folder / "known", good=1)
+    device.start(
+        cameras={"top": device.sim_camera(samples="known", fps=5)},
+        models=[spot_model("heavy", 30), spot_model("fair", 30)],
+        inference={"handover_margin": "900TB"},
+    )
+    alarm = device.wait_event("alarm", reason="model_barred")
+    assert alarm["data"]["model"] == "fair" and "could not be compared" in alarm["message"]
+    device.wait_results(3, model="heavy")
