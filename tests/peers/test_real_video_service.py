@@ -5,6 +5,7 @@ from statistics import geometric_mean, median
 
 import av
 import cv2
+import numpy as np
 import pytest
 
 from peers.detr_reference import compare, pipeline_rows, rows_from_result
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.timeout(1200)
 
 # RTSP has no frame numbers. The end of a black lead-in ties the service's `seq` to the video's frames.
 LEAD_IN_FRAMES = 80
-SMALL_SIZE = (512, 384)
+FULL_SIZE, SMALL_SIZE = (1066, 800), (512, 384)
 
 
 def latency_s(device, model):
@@ -39,7 +40,7 @@ def with_their_frames(results, clip):
             if each["seq"] >= first_seq and each["model"]
         }
         return [
-            (by_index[index], frame.to_ndarray(format="bgr24"))
+            (by_index[index], frame)
             for index, frame in enumerate(video.decode(video=0))
             if index in by_index and index >= LEAD_IN_FRAMES
         ]
@@ -49,10 +50,19 @@ def people(rows):
     return [row for row in rows if row[5] == "person"]
 
 
-def small_pipeline_rows(frame):
-    """Shrunk by OpenCV, as in the service: at this size, another filter moves distant people."""
-    small, scale = cv2.resize(frame, SMALL_SIZE, interpolation=cv2.INTER_AREA), frame.shape[1] / SMALL_SIZE[0]
-    return [(*(side * scale for side in row[:4]), *row[4:]) for row in pipeline_rows(small, SMALL_SIZE)]
+def reference_rows(frame, size):
+    """Resized as in the service, since any other way moves a half-hidden person in some frames.
+
+    Timing picks the frames here. test_detr.py compares fixed ones with the pipeline's own resizing.
+    """
+    luma, chroma = np.split(frame.to_ndarray(format="yuv420p"), [frame.height])
+    planes = [luma, *chroma.reshape(2, frame.height // 2, -1).repeat(2, 1).repeat(2, 2)]
+    if size[0] < frame.width:  # The service shrinks before it converts, and enlarges afterwards.
+        planes = [cv2.resize(each, size, interpolation=cv2.INTER_AREA) for each in planes]
+    picture = av.VideoFrame.from_ndarray(np.stack(planes), format="yuv444p").to_ndarray(format="bgr24")
+    rows = pipeline_rows(cv2.resize(picture, size, interpolation=cv2.INTER_LINEAR_EXACT), size)
+    scales = (frame.width / size[0], frame.height / size[1]) * 2
+    return [(*np.multiply(row[:4], scales), *row[4:]) for row in rows]
 
 
 def test_people_are_found_published_and_a_smaller_input_takes_over(device, broker, rtsp, tmp_path):
@@ -92,15 +102,15 @@ def test_people_are_found_published_and_a_smaller_input_takes_over(device, broke
     pairs = with_their_frames([each for each in messages if "seq" in each], clip)
     print(f"{limit}: {switch['message']}")
 
-    for model, reference in (("full", pipeline_rows), ("small", small_pipeline_rows)):
+    for model, size in (("full", FULL_SIZE), ("small", SMALL_SIZE)):
         checked = [(result, frame) for result, frame in pairs if result["model"] == model][:4]
         assert len(checked) >= 3
         print(f"{model}: {median(result['latency_ms'] for result, _ in checked):.0f} ms")
         for result, frame in checked:
-            ours, theirs = rows_from_result(result), reference(frame)
+            ours, theirs = rows_from_result(result), reference_rows(frame, size)
             of_people = compare(people(ours), people(theirs))
             print(f"  seq {result['seq']}: all {compare(ours, theirs)}, people {of_people}")
             assert of_people.pairs >= 2
             assert of_people.min_iou >= 0.9
-            # The resizers differ by a grey level here and there, which sways a half-hidden person's score.
+            # The conversions differ by a grey level here and there, which sways a half-hidden person's score.
             assert of_people.max_score_difference < 0.1
