@@ -86,7 +86,8 @@ def roomy_broker(tmp_path):
 
 def test_with_the_broker_frozen_memory_is_flat_and_detections_are_kept(device, roomy_broker):
     broker = roomy_broker
-    heard = broker.listen(session="gate")
+    # Not the flood too: this process would have to read all of that before the last detection.
+    heard = broker.listen("edgeguard/+/results/top", session="gate")
     camera = {"source": "plugin:support.cameras:Numbered", "width": 64, "height": 48, "check_black": False}
     device.start(
         cameras={"top": camera | {"fps": 20}, "flood": camera | {"fps": 1000, "width": 16, "height": 16}},
