@@ -35,6 +35,14 @@ def test_the_gates_block_and_the_service_work_together_through_restarts_of_eithe
         cell.wait_ready()
         return until_one(lambda part: part.passed_gate)
 
+    def passes_or_is_taken(part):
+        """A busy machine may cost a part. Its result would hide all later ones, unless it is taken."""
+        if not part.passed_gate:
+            plc.is_acknowledging = True
+            wait_for(lambda: not controller.result[8], "the results to be taken")
+            plc.is_acknowledging = False
+        return part.passed_gate
+
     with closing(Controller(tmp_path / "tags").start()) as controller:
         controller.command[0] = 77  # left over from before edgeguard connected
         cell = Cell(
@@ -63,7 +71,8 @@ def test_the_gates_block_and_the_service_work_together_through_restarts_of_eithe
             plc.restart()
             wait_for(lambda: not plc.gate.LastNumber and plc.is_ready)
             plc.is_acknowledging = False
-            passed = until_a_pass()
+            cell.wait_ready()
+            passed = until_one(passes_or_is_taken)
             device.process.kill()
             device.process.wait()
             wait_for(lambda: not plc.is_ready)  # The last write may still be on its way until then.
