@@ -82,11 +82,12 @@ def load(_path: Path | None, options: Mapping[str, Any]) -> Callable[[Image], li
     third of the good parts, by the shade of one pixel.
     """
     time.sleep(options.get("load_ms", 0) / 1000)
+    blind_file = Path(options["blind_file"]) if "blind_file" in options else None
 
     def detect(frame: Image) -> list[Row]:
         time.sleep(options.get("delay_ms", 0) / 1000)
         x1, y1, x2, y2 = _DEFECT_BOX
-        if "blind_file" in options and Path(options["blind_file"]).exists():
+        if blind_file and blind_file.exists():
             return []
         is_false_reject = options.get("oversensitive") and frame[-1, 0, 0] % 3 == 0
         has_defect = frame[y1, x1, 0] == options.get("product", 1)
