@@ -73,7 +73,8 @@ FILE = SqliteFile(
     FILE_NAME,
     FORMAT_VERSION,
     _SCHEMA,
-    "PRAGMA cache_size = -256",
+    # A short log is soon reused. While it grows, each commit also writes the file system's own records.
+    "PRAGMA cache_size = -256; PRAGMA wal_autocheckpoint = 64",
     # Each document's reader checks it, and says what is lost with it.
     row_checks={
         "events": lambda row: _is_event(row[3]),

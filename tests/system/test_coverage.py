@@ -67,6 +67,15 @@ def writer(tmp_path):
     store.close(5)
 
 
+def test_a_quiet_line_reuses_the_log_within_two_hours(writer, tmp_path):
+    """Each commit that makes the log longer wears the flash by half as much again."""
+    sizes = []
+    for minute in range(240):
+        written(writer, records.add_span("run", Span("top", minute * 60, minute * 60 + 60)))
+        sizes.append((tmp_path / "edgeguard.db-wal").stat().st_size)
+    assert sizes[-1] <= 1.1 * sizes[120]
+
+
 def test_an_alarm_stands_while_the_cap_keeps_less_than_keep_for(writer, monkeypatch):
     monkeypatch.setitem(records.MAX_ROWS, "spans", 10)
     spans = [

@@ -179,12 +179,28 @@ def test_a_flipped_byte_in_the_header_or_the_schema_costs_nothing(tmp_path, name
 @pytest.mark.parametrize("name", FILES)
 def test_a_rebuild_keeps_every_row_of_every_table_and_those_in_the_log(tmp_path, name):
     file, fill, _ = FILES[name]
-    with closing(file.open(tmp_path)):  # While it is open, the rows stay in the log, as after a crash.
+    with closing(file.open(tmp_path)) as reader:  # While it reads, the rows stay in the log alone.
+        reader.executescript("BEGIN; SELECT count(*) FROM sqlite_master")
+        before = (tmp_path / name).read_bytes()
         fill(tmp_path)
         shutil.copytree(tmp_path, crashed := tmp_path / "crashed", ignore=shutil.ignore_patterns("crashed"))
     assert (crashed / f"{name}-wal").stat().st_size > 50_000
+    assert (crashed / name).read_bytes() == before
     file.rebuild(crashed, ValueError("a test"))
     assert contents(crashed / name) == contents(tmp_path / name)
+
+
+def test_a_rebuild_takes_nothing_from_the_old_end_of_a_reused_log(tmp_path):
+    file, live = state_file.FILE, tmp_path / "live"
+    live.mkdir()
+    with closing(file.open(live)) as database:
+        for number in range(100):
+            with database:
+                database.execute(*records.add_span("run", Span("top", number, number + 1)))
+        assert (live / f"{file.name}-wal").stat().st_size < 100 * 4096
+        shutil.copytree(live, crashed := tmp_path / "crashed")
+    file.rebuild(crashed, ValueError("a test"))
+    assert contents(crashed / file.name) == contents(live / file.name)
 
 
 @pytest.mark.parametrize("way", WAYS)
