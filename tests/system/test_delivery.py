@@ -100,7 +100,9 @@ def test_with_the_broker_frozen_memory_is_flat_and_detections_are_kept(device, r
 
     def rss_after_dropping(count):
         wait_for(lambda: device.status()["metrics"]["messages_dropped"] > count, timeout_s=100)
-        return psutil.Process(device.process.pid).memory_info().rss
+        memory = psutil.Process(device.process.pid).memory_info()
+        print(f"RSS is {memory.rss} bytes, of which {memory.shared} are pages of files")
+        return memory.rss
 
     broker.process.send_signal(signal.SIGSTOP)
     first = rss_after_dropping(1000)
