@@ -37,6 +37,10 @@ class PairingState(NamedTuple):
     is_in_doubt: bool = False
     has_cost_parts: bool = False
 
+    def for_new_window(self) -> "PairingState":
+        """A doubt stays, since the new window may fit a neighbour's picture. Else it starts afresh."""
+        return self if self.has_cost_parts else PairingState()
+
 
 class Pairing:
     """Tell it of each event in the order of their times."""

@@ -91,7 +91,9 @@ class Parts:
         before, self.plan = self.plan, plan
         for name in list(self.cameras):
             if plan.parts_by != "trigger" or plan.windows_s.get(name) != before.windows_s.get(name):
-                self.cameras.pop(name).let_go()
+                (camera := self.cameras.pop(name)).let_go()
+                if isinstance(camera, WiredCamera):
+                    self._stored_pairings[name] = camera.pairing.state.for_new_window()
         return self.expire(now_s)
 
     @property

@@ -356,12 +356,11 @@ class Station:
 def _pairings_in(
     documents: Mapping[str, str], windows_s: Mapping[str, tuple[float, float]]
 ) -> dict[str, PairingState]:
-    """What was learned under another window says nothing about this one."""
     pairings = {}
     for name, window_s in windows_s.items():
         with suppress(ValueError, KeyError, TypeError):
             stored = json.loads(documents[PAIRING_DOCUMENTS + name])
-            if tuple(stored["window_s"]) == window_s:
-                usual_s = tuple(map(float, stored["usual_offsets_s"]))
-                pairings[name] = PairingState(usual_s, stored["is_in_doubt"], stored["has_cost_parts"])
+            usual_s = tuple(map(float, stored["usual_offsets_s"]))
+            state = PairingState(usual_s, stored["is_in_doubt"], stored["has_cost_parts"])
+            pairings[name] = state if tuple(stored["window_s"]) == window_s else state.for_new_window()
     return pairings

@@ -27,8 +27,9 @@ SENTENCES = {
     "not inspected. The device or the network may be too busy. If the camera's clock is wrong, set "
     "use_timestamps = false.",
     "out_of_step": "The frames of camera {camera} and the triggers are out of step, so no part passes. "
-    "Its frames come {low_ms:.0f} to {high_ms:.0f} ms after their triggers. Set {line}. Then send one part "
-    "alone, and check the window with `edgeguard doctor`.",
+    "Its frames seem to come {low_ms:.0f} to {high_ms:.0f} ms after their triggers. Send one part alone, "
+    "with a pause of two seconds before and after it. If the next parts do not pass, set {line}, and send "
+    "one part alone again. `edgeguard doctor` checks the window.",
     "out_of_step_needs_pause": "The frames of camera {camera} and the triggers may be out of step, "
     "so no part "
     "passes. Its frames come {low_ms:.0f} to {high_ms:.0f} ms after their triggers, which fits "

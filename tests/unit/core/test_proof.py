@@ -1,5 +1,8 @@
 """A part passes only with every proof, on a picture that is its own."""
 
+import json
+from dataclasses import replace
+
 import pytest
 
 from edgeguard.core.effects import Effects, Now
@@ -7,6 +10,7 @@ from edgeguard.core.station.alarms import StationAlarms
 from edgeguard.core.station.pairing import PairingState
 from edgeguard.core.station.parts import Doubt
 from edgeguard.core.station.proof import Evidence, verdict_of
+from edgeguard.core.station.station import PAIRING_DOCUMENTS, _pairings_in
 from support.parts import CLEAR, SCRATCH, Bench
 
 PROVEN = Evidence(True, True, True, True, True, True, True)
@@ -110,6 +114,35 @@ def test_a_restart_does_not_end_the_doubt_but_a_lone_pair_does():
     bench = wired(pairings={"top": PairingState((), True, True)})
     convey(bench, [*range(10), 20, 30])
     assert bench.verdicts() == ["out_of_step"] * 11 + ["pass"]
+
+
+@pytest.mark.parametrize("by", ["apply", "restart"])
+def test_a_new_window_does_not_end_the_doubt(by):
+    """A lost first trigger looks like frames that come a part early, so the alarm's window may be wrong."""
+    bench, early_s = wired(), (-PITCH_S - 0.02, -PITCH_S + 0.06)
+    bench.frame("top", 0.01, CLEAR)
+    convey(bench, range(1, 10))
+    bench.trigger(10 * PITCH_S)
+    if by == "apply":
+        bench.take(bench.core.replan(replace(bench.plan, windows_s={"top": early_s}), 10 * PITCH_S))
+    else:
+        camera = bench.core.cameras["top"]
+        stored = json.dumps({"window_s": camera.window_s, **camera.pairing.state._asdict()})
+        pairings = _pairings_in({PAIRING_DOCUMENTS + "top": stored}, {"top": early_s})
+        bench = wired(window_s=early_s, pairings=pairings)
+    bench.frame("top", 10 * PITCH_S + 0.01, CLEAR)
+    convey(bench, range(11, 20))
+    verdicts = bench.verdicts()
+    assert "pass" not in verdicts and verdicts[-8:] == ["out_of_step"] * 8
+
+
+def test_a_corrected_window_passes_parts_after_one_has_come_alone():
+    bench = wired(window_s=(0, 0.29), deadline_s=0.5)
+    convey(bench, range(1, 13), offset_s=-0.04)
+    bench.verdicts(5)
+    bench.take(bench.core.replan(replace(bench.plan, windows_s={"top": (-0.06, -0.02)}), 5))
+    convey(bench, [20, 30, 31, 32], offset_s=-0.04)
+    assert bench.verdicts()[12:] == ["out_of_step", "pass", "pass", "pass"]
 
 
 def test_a_jammed_part_passes_once():
