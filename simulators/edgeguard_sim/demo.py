@@ -24,7 +24,9 @@ _EDGEGUARD = [sys.executable, "-m", "edgeguard"]
 _DEFECTIVE_SHARE = 0.1
 _STOP_WITHIN_S = 10
 # In registers 5 and 6.
-_NOT_INSPECTED, _NO_PART = 3, 9
+_PASS, _NOT_INSPECTED, _NO_PART = 1, 3, 9
+_MOST_PARTS_ALONE = 8
+_PAUSE_S = 1.5
 
 
 class Demo:
@@ -81,6 +83,7 @@ class Demo:
         """The conveyor starts once the PLC reads that the station is ready, and then stops for nothing."""
         while not plc.is_ready and service.poll() is None:
             self._on_next_message()
+        self._send_parts_alone(service, plc)
         self._view.tell("PLC", f"The conveyor starts, at {TIMING.parts_a_second:g} parts a second.")
         count = max(1, round(duration_s * TIMING.parts_a_second))
         conveyor = threading.Thread(target=plc.convey, args=[count], daemon=True)
@@ -98,6 +101,15 @@ class Demo:
                 else:
                     steer(self._folder / f"{fault.target}.json", **fault.controls)
             self._on_next_message()
+
+    def _send_parts_alone(self, service: subprocess.Popen[bytes], plc: SimulatedPlc) -> None:
+        """A new station that loses its first trigger stays out of step until a part comes alone."""
+        for _ in range(_MOST_PARTS_ALONE):
+            (part,) = plc.convey(1)
+            while time.monotonic() - part.at_s < _PAUSE_S:
+                self._on_next_message()
+            if part.verdict == _PASS or service.poll() is not None:
+                return
 
     def _repeat_what_was_lost(self, plc: SimulatedPlc) -> None:
         """On a busy machine, the one empty trigger or master part may be lost before it is judged."""

@@ -3,13 +3,15 @@
 import json
 import re
 import shlex
+import subprocess
+import sys
 
 import pytest
 import tomlkit
 from jsonschema import Draft202012Validator
 
 from edgeguard.cli import main
-from support.device import ROOT, edgeguard
+from support.device import ROOT, edgeguard, environment
 
 PAGES = sorted([*ROOT.glob("*.md"), ROOT / "models/README.md", *ROOT.glob("docs/**/*.md")])
 
@@ -27,12 +29,28 @@ def test_the_demo_answers_each_fault_and_lets_no_bad_part_through(tmp_path):
         int, re.findall(r"(\d+) (?:frames cap|inspected|missed)", done.stdout)[-3:]
     )
     assert captured == inspected + missed and inspected > 0
-    assert "rejects its first part" in done.stdout
+    assert "rejects its first part" in done.stdout, done.stdout
     assert "The master part was rejected. The PLC read verdict 4." in done.stdout, done.stdout
     assert "its picture shows no part" in done.stdout, done.stdout
     assert re.search(r" 0 of \d+ empty triggers got a pass", done.stdout)
     assert re.search(r" 0 of [1-9]\d* bad parts got through.$", done.stdout), done.stdout
     assert "\x1b" not in done.stdout and not list(tmp_path.iterdir())
+
+
+LOSES_FIRST_TRIGGER = """
+from edgeguard_sim.plc import SimulatedPlc
+send = SimulatedPlc._trigger
+SimulatedPlc._trigger = lambda plc, part: part.serial == 1 or send(plc, part)
+import edgeguard.__main__
+"""
+
+
+def test_the_demo_passes_good_parts_although_its_first_trigger_is_lost():
+    command = [sys.executable, "-c", LOSES_FIRST_TRIGGER, "demo", "--scenario", "healthy", "--duration", "2s"]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment())
+    assert done.returncode == 0, done.stderr
+    rejected, good = map(int, re.search(r"(\d+) of (\d+) good ones were rejected", done.stdout).groups())
+    assert 0 < rejected < good, done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
