@@ -171,6 +171,7 @@ class Service:
         line, reporter, (now_s, unix_offset_s) = self._line, self._reporter, now()
         equipment = line.equipment
         self._loop.call_later(_TICK_S, self._tick)
+        self._systemd.alive(now_s)
         if stall := self._timekeeper.stall(now_s):
             self._report(stall)
             return  # What the children said meanwhile is still unread, so their silence means nothing.
@@ -195,7 +196,6 @@ class Service:
         is_up = equipment.opened_s is not None and not equipment.holds_cameras
         if is_up or now_s - line.accounts.ledger.started_s > _STARTED_AFTER_S:
             self._count_as_started()
-        self._systemd.alive(now_s)
 
     def _on_notice(self, notice: Notice) -> None:
         if notice == "switched":

@@ -143,6 +143,27 @@ def test_systemd_hears_ready_status_pings_and_stopping(device, tmp_path):
         hear("STOPPING=1")
 
 
+def test_the_watchdog_is_pinged_as_soon_as_a_stall_is_over(device):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind("")
+        systemd.settimeout(20)
+        address = "@" + systemd.getsockname()[1:].decode()
+        device.start(env={"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "6000000"})
+        while systemd.recv(4096) != b"WATCHDOG=1":
+            pass
+        device.process.send_signal(signal.SIGSTOP)
+        time.sleep(2.5)  # The stall itself.
+        device.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: "stood still" in device.log, "the stall's report")
+        # A second stall may begin at any moment, so the ping must not wait for the next tick.
+        heard = []
+        systemd.setblocking(False)
+        with suppress(BlockingIOError):
+            while True:
+                heard.append(systemd.recv(4096))
+        assert b"WATCHDOG=1" in heard
+
+
 def test_events_wait_for_a_broker_that_is_absent_at_start_even_across_a_restart(device, tmp_path):
     with closing(Broker(tmp_path)) as broker:
         device.start(mqtt={"url": broker.url}).wait_status(state="healthy")
