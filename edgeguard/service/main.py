@@ -174,7 +174,8 @@ class Service:
         self._systemd.alive(now_s)
         if stall := self._timekeeper.stall(now_s):
             self._report(stall)
-            return  # What the children said meanwhile is still unread, so their silence means nothing.
+        if self._timekeeper.skips_tick:
+            return
         if step := self._timekeeper.step(unix_offset_s):
             self._report(step)
         readings = [self._reading(each.active) for each in equipment.pipelines]

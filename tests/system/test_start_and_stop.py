@@ -164,6 +164,17 @@ def test_the_watchdog_is_pinged_as_soon_as_a_stall_is_over(device):
         assert b"WATCHDOG=1" in heard
 
 
+def test_two_stalls_in_a_row_are_both_reported_and_no_camera_is_blamed(device):
+    device.start().wait_status(state="healthy")
+    for stalls in (1, 2):
+        device.process.send_signal(signal.SIGSTOP)
+        time.sleep(2.5)  # The stall itself.
+        device.process.send_signal(signal.SIGCONT)
+        wait_for(lambda stalls=stalls: device.log.count("stood still") >= stalls, "the stall's report")
+    device.wait_event("alarm", 2, reason="supervisor_stalled")
+    assert not device.events("camera_lost")
+
+
 def test_events_wait_for_a_broker_that_is_absent_at_start_even_across_a_restart(device, tmp_path):
     with closing(Broker(tmp_path)) as broker:
         device.start(mqtt={"url": broker.url}).wait_status(state="healthy")
