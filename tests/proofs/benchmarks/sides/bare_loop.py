@@ -1,6 +1,6 @@
 """The ceiling for throughput: `session.run` on a ready tensor, and a process that only decodes the stream.
 
-python -m proofs.benchmarks.sides.bare_loop MODEL URL SECONDS SPINNING
+python -m proofs.benchmarks.sides.bare_loop MODEL SIDE URL SECONDS SPINNING
 """
 
 import multiprocessing
@@ -19,14 +19,14 @@ def decode(url, decoded):
             decoded.value += 1
 
 
-def main(model, url, seconds, spinning):
+def main(model, side, url, seconds, spinning):
     decoded = multiprocessing.RawValue("i")
     decoder = multiprocessing.Process(target=decode, args=(url, decoded), daemon=True)
     decoder.start()
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", spinning)
     session = onnxruntime.InferenceSession(model, options)
-    feed = {"images": np.random.default_rng(0).random((1, 3, 640, 640), np.float32)}
+    feed = {"images": np.random.default_rng(0).random((1, 3, int(side), int(side)), np.float32)}
     while decoded.value < 30 and decoder.is_alive():
         session.run(None, feed)
     runs, began_s = 0, time.monotonic()

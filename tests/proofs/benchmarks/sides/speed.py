@@ -64,22 +64,23 @@ def overhead(rig):
 
 
 def saturated(rig):
-    model = rig.export("yolov8n")
+    model = rig.export("yolov8n-dynamic")
 
     def edgeguard():
-        with rig.edgeguard({"path": model}, {"top": camera}) as device:
+        with rig.edgeguard({"path": model, "input_size": [side, side]}, {"top": camera}) as device:
             spare_of(device)
             results = results_over(device, _SATURATED_S)
         done = inspected(results)
         assert len(done) < len(results), "this machine keeps up with the stream, so it is not saturated"
         return (len(done) - 1) / (unix_s(done[-1]) - unix_s(done[0]))
 
-    def bare_loop(spinning):
+    def bare_loop(side, spinning):
         command = [
             sys.executable,
             "-m",
             "proofs.benchmarks.sides.bare_loop",
             model,
+            str(side),
             camera["source"],
             str(_SATURATED_S),
             spinning,
@@ -87,18 +88,20 @@ def saturated(rig):
         return float(subprocess.check_output(command, env=environment()))
 
     def spinning():
-        return bare_loop("1")
+        return bare_loop(side, "1")
 
     def sleeping():
-        return bare_loop("0")
+        return bare_loop(side, "0")
 
     with rig.rtsp_camera() as camera:
+        # A fast machine keeps up with the stream at the usual size, and then the camera sets the rate.
+        side = next(each for each in (640, 800, 960, 1280, 1920) if bare_loop(each, "1") < 0.8 * FPS)
         ours, *loops = map(median, rig.in_turns(3, edgeguard, spinning, sleeping))
     theirs = max(loops)  # which is faster depends on how many cores are free
     return Row(
         "Saturated FPS with yolov8n, fully supervised",
         "≥ 0.97×",
-        f"{ours / theirs:.2f}×: {ours:.1f} FPS",
+        f"{ours / theirs:.2f}×: {ours:.1f} FPS at {side}×{side}",
         f"a bare loop beside a decoder {theirs:.1f} FPS",
         ours / theirs >= 0.97,
     )
