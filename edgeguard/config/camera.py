@@ -35,6 +35,11 @@ def is_path_source(source: str) -> bool:
     return not re.match(r"(?i)\s*(gst:|sim:|plugin:|[\w+]+://|\$\{)", source)
 
 
+def is_device_source(source: str) -> bool:
+    """A udev rule may give a camera any name in /dev."""
+    return source.startswith("/dev/") and not f"{source}/".startswith("/dev/shm/")
+
+
 def _trigger_features(triggered: bool, software_trigger: bool) -> dict[str, Any]:
     mode = {"TriggerMode": "On"} if triggered else {}
     return mode | {"TriggerSource": "Software"} if software_trigger else mode

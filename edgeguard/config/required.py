@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from itertools import combinations
 from pathlib import PurePath
 
-from edgeguard.config.camera import CameraConfig, is_path_source
+from edgeguard.config.camera import CameraConfig, is_device_source, is_path_source
 from edgeguard.config.layers import KeyPath
 from edgeguard.config.loading import ConfigFile
 from edgeguard.config.schema import Config
@@ -33,8 +33,9 @@ def require_safe_keys(file: ConfigFile) -> None:
 def is_watched_folder(camera: CameraConfig) -> bool:
     """A share may not be mounted yet, so whatever is no file and no device counts."""
     source = camera.source
-    is_folder = is_path_source(source) and not (source.startswith("/dev/v") or camera.loop)
-    return is_folder and not os.path.isfile(source)  # noqa: PTH113 - Path's may raise
+    if camera.loop or not is_path_source(source) or is_device_source(os.path.realpath(source)):
+        return False
+    return not os.path.isfile(source)  # noqa: PTH113 - Path's may raise
 
 
 def _problems(config: Config) -> _Problems:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from edgeguard.camera import CameraRequest
 from edgeguard.capture.pins import tidy
+from edgeguard.config.camera import is_device_source
 from edgeguard.config.loading import load_config
 from edgeguard.config.required import require_safe_keys
 from edgeguard.config.schema import Config
@@ -176,7 +177,8 @@ class Doctor:
             return
         self._tried_cameras.append(mode)
         if self._service is None:
-            if not camera.triggered and camera.source.startswith(("rtsp", "gst:", "/dev/v")):
+            is_live = camera.source.startswith(("rtsp", "gst:")) or is_device_source(camera.source)
+            if is_live and not camera.triggered:
                 self.idle_cameras.setdefault(name, camera.request(name))
             yield from cameras.check_idle_camera(name, camera, locked)
         elif (state := self._service.status["cameras"].get(name)) is None:

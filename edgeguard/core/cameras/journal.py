@@ -7,7 +7,7 @@ it is when its part's record is on the disk. Until then a crash has the image in
 from collections import defaultdict, deque
 from pathlib import PurePath
 
-from edgeguard.config.camera import CameraConfig, is_path_source
+from edgeguard.config.camera import CameraConfig, is_device_source, is_path_source
 from edgeguard.config.schema import Config
 from edgeguard.core.effects import Cancel, Child, Effects
 from edgeguard.core.frames.frame import Frame
@@ -54,7 +54,7 @@ class Journal:
         self._folders: dict[str, CameraConfig] = {
             name: camera
             for name, camera in config.cameras.items()
-            if is_path_source(camera.source) and not camera.loop and not camera.source.startswith("/dev/v")
+            if is_path_source(camera.source) and not camera.loop and not is_device_source(camera.source)
         }
 
     def expect(self, camera: str, image: ImageFile) -> None:

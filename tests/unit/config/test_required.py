@@ -6,7 +6,7 @@ import pytest
 import tomlkit
 
 from edgeguard.config.loading import load_config
-from edgeguard.config.required import require_safe_keys
+from edgeguard.config.required import is_watched_folder, require_safe_keys
 from edgeguard.core.station.plan import plan_of
 from edgeguard.errors import UserError
 from edgeguard.pinning.sealing import seal
@@ -46,6 +46,14 @@ def test_a_free_camera_gets_one_and_a_half_frame_periods():
     config = checked({"top": {"source": "/dev/video0", "fps": 20}})
     assert plan_of(config, None).windows_s["top"] == pytest.approx((0, 0.075))
     assert config.cameras["top"].on_bad_picture == "reject"
+
+
+def test_a_device_is_no_folder_whatever_its_name(tmp_path):
+    (link := tmp_path / "camera").symlink_to("/dev/video7")
+    sources = {"/dev/camera_top": False, str(link): False, "/dev/shm/inbox": True, "/devices/inbox": True}
+    for source, is_folder in sources.items():
+        camera = checked({"top": {"source": source}}, {"parts_by": "frame"}).cameras["top"]
+        assert is_watched_folder(camera) == is_folder, source
 
 
 def test_two_cameras_in_one_folder_each_need_their_own_names():
