@@ -14,10 +14,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from edgeguard.capture.pins import pinnable
 from edgeguard.cli import arguments, client
 from edgeguard.cli.apply import apply
 from edgeguard.cli.text import Progress, say
 from edgeguard.config.locating import Home, locate
+from edgeguard.config.required import is_watched_folder
 from edgeguard.errors import NotRunningError, UserError
 from edgeguard.picture_check.reference import LOCK_KEY
 from edgeguard.pinning.history import read_history
@@ -154,10 +156,16 @@ def _running_cameras(home: Home, revision: Revision, running: Contents) -> dict[
         for name in revision.config.cameras
         if running.camera_tables(name) == revision.contents.camera_tables(name)
     ]
+    # A watched folder has no settings but its size, and no image need come while the line stands.
+    folders = {
+        name: pinnable({}, (camera.width, camera.height), None, camera.fps)
+        for name, camera in revision.config.cameras.items()
+        if is_watched_folder(camera)
+    }
     deadline_s = time.monotonic() + CAMERA_WITHIN_S
     while True:
-        seen = client.ask(home, "cameras")
-        unknown = [name for name in names if not seen.get(name)]
+        seen = folders | {name: found for name, found in client.ask(home, "cameras").items() if found}
+        unknown = [name for name in names if name not in seen]
         if not unknown:
             return {name: seen[name] for name in names}
         if time.monotonic() > deadline_s:

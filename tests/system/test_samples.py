@@ -25,6 +25,7 @@ from edgeguard.setup.samples import check_samples
 from support.broker import strict_json
 from support.device import TESTS
 from support.samples import SIZE, spot_model, write_samples
+from support.waiting import wait_for
 
 
 @pytest.fixture
@@ -99,6 +100,20 @@ def test_pin_takes_the_samples_for_a_watched_folder_that_is_still_empty(line):
     assert main(["pin", str(line.path)]) == 0
     reference = reference_in(read_revision(line.path).camera_pins("top"))
     assert (reference.made_from, reference.pictures, reference.size) == ("samples", 12, SIZE)
+
+
+@pytest.mark.parametrize(("keys", "made_from"), [({"samples": "known"}, "samples"), ({}, "live")])
+def test_pin_works_beside_a_service_whose_folder_has_had_no_image_since_it_started(line, keys, made_from):
+    inbox = line.folder / "known/good"
+    camera = {"source": str(inbox), "width": SIZE[0], "height": SIZE[1], **keys}
+    line.start(cameras={"top": camera}, models=[spot_model("m")])
+    wait_for(lambda: line.status()["metrics"]["cameras"]["top"]["frames_inspected"] == 12)
+    line.stop()
+    line.start().wait_event("started", nth=2)
+    pinned = line.cli("pin", "--new-reference")
+    assert pinned.returncode == 0, pinned.stderr
+    reference = reference_in(read_revision(line.path).camera_pins("top"))
+    assert (reference.made_from, reference.pictures, reference.size) == (made_from, 12, SIZE)
 
 
 def test_both_revisions_samples_count_and_results_are_cached_by_content(line):
