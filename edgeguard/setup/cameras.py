@@ -14,7 +14,7 @@ from edgeguard.capture.pins import (
 )
 from edgeguard.capture.probe import EmptyFolderError, NoFrameError, probe
 from edgeguard.capture.sources.aravis import RMEM_MAX, SOCKET_BUFFER_BYTES
-from edgeguard.config.camera import GIGE_SOURCE, CameraConfig
+from edgeguard.config.camera import GIGE_SOURCE, CameraConfig, is_device_source
 from edgeguard.errors import UserError
 from edgeguard.setup.finding import Finding, fail, ok, warning
 from edgeguard.types import LostReason, PictureReason
@@ -127,7 +127,7 @@ def _judge_mode(
     if not found:
         return ok(f"Camera {name} gives {describe(settings)}, as {'pinned' if locked else 'configured'}.")
     fix = "Set the camera back. If the change was meant, edit the config and run `edgeguard pin`."
-    if camera.source.startswith("/dev/"):
+    if is_device_source(camera.source):
         fix += (
             f" `v4l2-ctl -d {camera.source} --list-formats-ext` lists its modes; "
             'large ones often need options = { fourcc = "MJPG" }.'
@@ -138,7 +138,7 @@ def _judge_mode(
 
 
 def _how_to_reach(source: str) -> str:
-    if source.startswith("/dev/"):
+    if is_device_source(source):
         if not os.path.lexists(source):
             return "Check its cable. `v4l2-ctl --list-devices` shows what is connected."
         if not os.access(source, os.R_OK | os.W_OK):
