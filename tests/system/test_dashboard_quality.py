@@ -47,6 +47,8 @@ def test_an_operator_sets_a_lot_proves_the_station_resets_it_and_reviews_a_part(
         challenge()
         expect(masters.locator(".result")).to_contain_text("crack was judged as expected")
         press(page, "Reset the quality")
+        # The page ignores a button until the last command has its answer.
+        expect(page.get_by_text("Waiting for the device…")).to_have_count(0)
         press(page, "The line runs again")
         expect(page.locator(".head .badge")).to_contain_text("Healthy")
         expect(page.locator(".doubts.open")).to_have_count(0)
